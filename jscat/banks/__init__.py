@@ -1,0 +1,1 @@
+"""Geometries with their wavelets, behind one protocol."""

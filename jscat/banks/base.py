@@ -1,0 +1,237 @@
+"""The bank protocol: all that a statistic or a solver may ask of a geometry.
+
+Consecutive scales that share a grid form a *stage*, and are filtered together. A stage's points lie on one
+flat axis, in an order that is the bank's own.
+"""
+
+import abc
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Complex, Float, PRNGKeyArray, PyTree
+
+from jscat.pytree import pytree, static
+
+
+@dataclasses.dataclass(frozen=True)
+class Wavelets:
+    """What defines a bank's wavelets, apart from the shape of the field. Statistics carry it as their labels.
+
+    Attributes:
+        geometry: "fourier", "healpix" or "stencil".
+        family: the mother wavelet's name.
+        spacing: the size of a pixel along each axis; in radians on the sphere.
+        wavenumbers: where each scale's response peaks, in radians per unit of `spacing`.
+        directions: each orientation's unit vector.
+        per_octave: the number of scales to an octave.
+        spin: 2 for a bank that takes polarisation, else 0.
+    """
+
+    geometry: str
+    family: str
+    spacing: tuple[float, ...]
+    wavenumbers: tuple[float, ...]
+    directions: tuple[tuple[float, ...], ...]
+    per_octave: int = 1
+    spin: int = 0
+
+    def scale_labels(self) -> dict[str, np.ndarray]:
+        """Each scale in the units that the geometry's users think in."""
+        k = np.array(self.wavenumbers)
+        if self.geometry == "healpix":
+            return {"multipole": k, "arcmin": 180 * 60 / k}
+        return {"wavenumber": k, "wavelength": 2 * np.pi / k}
+
+    def __str__(self) -> str:
+        spin = f", spin {self.spin}" if self.spin else ""
+        pixel = "" if set(self.spacing) == {1} else ", pixel " + "×".join(f"{s:.4g}" for s in self.spacing)
+        return (
+            f"{len(self.spacing)}-D {self.geometry} {self.family}, {len(self.wavenumbers)} scales "
+            f"({self.per_octave} per octave), {len(self.directions)} orientations{spin}{pixel}"
+        )
+
+
+@pytree
+class Footprint:
+    """Where a field has data, and how much each point counts in each mean.
+
+    Attributes:
+        support: 1 on the pixels that hold data; None if all do and the domain has no edge.
+        pixels: the weights of the pixels, by region.
+        weights: by stage, the weights of its points, by region and scale. Each set sums to one.
+        known: by stage, how far each point's wavelet coefficient rests on data; None if `support` is.
+        valid: by region and scale, whether enough data is left.
+    """
+
+    support: Float[Array, "*shape"] | None
+    pixels: Float[Array, "region pixel"]
+    weights: tuple[Float[Array, "region scale point"], ...]
+    known: tuple[Float[Array, "scale point"], ...] | None
+    valid: Bool[Array, "region scale"]
+
+
+@pytree
+class Bank(abc.ABC):
+    """A geometry with its wavelets: an immutable pytree that every statistic and solver takes.
+
+    Attributes:
+        filters: the float leaves that can be trained.
+        shape: the shape of one field.
+        wavelets: the wavelets' definition and labels.
+        stages: the scales of each stage.
+        has_edges: whether the domain ends somewhere, so that even a complete field needs a footprint.
+    """
+
+    filters: PyTree
+    shape: tuple[int, ...] = static()
+    wavelets: Wavelets = static()
+    stages: tuple[range, ...] = static()
+    has_edges: bool = static()
+
+    @property
+    def scales(self) -> int:
+        """The length of the scale axis: octaves times wavelets per octave."""
+        return len(self.wavelets.wavenumbers)
+
+    @property
+    def orientations(self) -> int:
+        return len(self.wavelets.directions)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def dtype(self) -> np.dtype:
+        return jax.tree.leaves(self.filters)[0].dtype
+
+    def with_filters(self, filters: PyTree) -> Self:
+        """The same geometry with other filters, shaped like `self.filters`."""
+        if jax.tree.map(jnp.shape, filters) != jax.tree.map(jnp.shape, self.filters):
+            raise ValueError("The new filters must have the structure and the shapes of bank.filters.")
+        return dataclasses.replace(self, filters=filters)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(shape={self.shape}, {self.wavelets}, {self._edges()})"
+
+    @abc.abstractmethod
+    def _edges(self) -> str:
+        """How the domain is laid out and where it ends, in words."""
+
+    # The first layer.
+
+    @abc.abstractmethod
+    def analyse(self, x: Float[Array, "field *shape"], support: Array | None) -> list[Array]:
+        """By stage, centred real fields in the bank's working form, filled in where `support` is 0."""
+
+    @abc.abstractmethod
+    def convolve(self, signal: Array, stage: int) -> Complex[Array, "field scale orientation point"]:
+        """One item of `analyse`, filtered by the stage's wavelets."""
+
+    @abc.abstractmethod
+    def arrange(self, values: Array, stage: int) -> Array:
+        """Values on a stage's points (the last axis) as a map that users can read."""
+
+    @abc.abstractmethod
+    def high_pass(self, signal: Array) -> Float[Array, "field point"]:
+        """What lies above the finest wavelet, from the first item of `analyse`, on the first stage's points."""
+
+    # The second layer.
+
+    @abc.abstractmethod
+    def extend(self, stack: Array | None, fields: Float[Array, "field point"], stage: int) -> Array:
+        """The previous stage's `stack` moved to this stage, then `fields`, in the bank's working form."""
+
+    @abc.abstractmethod
+    def gram(
+        self, signal: Array, waves: Array, stack: Array, stage: int, weights: Array | None
+    ) -> Complex[Array, "region scale orientation m m"]:
+        """The mean products of the signal's fields and then the stack's, filtered by each wavelet.
+
+        `waves` is `convolve(signal, stage)`, for a bank that can reuse it.
+        """
+
+    # Masks.
+
+    @abc.abstractmethod
+    def lower(self, weights: Float[Array, "region *shape"]) -> list[Float[Array, "region point"]]:
+        """By stage, local averages of weights on the pixels. Outside the domain they count as 0."""
+
+    @abc.abstractmethod
+    def coverage(self, support: Float[Array, "*shape"]) -> list[tuple[Array, Array]]:
+        """By stage, two maps in [0, 1] for each scale: where the field is known at that scale (holes much
+        smaller than the wavelet are), and the share of the wavelet's envelope that lies on such points."""
+
+    # Isotropic spectra.
+
+    @property
+    @abc.abstractmethod
+    def bands(self) -> tuple[np.ndarray, np.ndarray]:
+        """The wavenumber of each spectral band, rising, and about how many modes it holds."""
+
+    @abc.abstractmethod
+    def band_powers(
+        self, signals: list[Array], footprint: Footprint | None
+    ) -> Float[Array, "region field field band"]:
+        """The auto and cross spectra of the fields in `analyse`'s result."""
+
+    def detailed_spectrum(self, x: Array, support: Array | None) -> Float[Array, "field mode"] | None:
+        """A finer spectrum than `band_powers`, if `gaussian_field` needs one. Need not be differentiable."""
+        return None
+
+    @abc.abstractmethod
+    def gaussian_field(
+        self, key: PRNGKeyArray, power: Float[Array, "field band"], detail: Array | None
+    ) -> Float[Array, "field *shape"]:
+        """Independent Gaussian fields with the given `band_powers` and `detailed_spectrum`."""
+
+    @abc.abstractmethod
+    def radial_filter(self, gain: Float[Array, "field band"]) -> Callable[[Array], Array]:
+        """A pytree that filters fields with about the given gain in each band."""
+
+    @abc.abstractmethod
+    def response(self, k: np.ndarray) -> np.ndarray:
+        """|ψ̂|² as designed, by (scale, orientation, wavenumber, direction), for directions spread evenly."""
+
+
+def check_dtype(dtype: Any) -> np.dtype:
+    dtype = np.dtype(dtype)
+    if dtype not in (np.float32, np.float64):
+        raise ValueError(f"dtype must be float32 or float64, not {dtype}.")
+    if dtype != jax.dtypes.canonicalize_dtype(dtype):
+        raise ValueError(
+            "float64 was asked for, but JAX has it off and would compute in float32. Set JAX_ENABLE_X64=1, "
+            'or call jax.config.update("jax_enable_x64", True) first.'
+        )
+    return dtype
+
+
+def check_count(name: str, value: Any, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    return int(value)
+
+
+def check_scales(scales: int | None, default: int, most: int, domain: str) -> int:
+    if most < 1:
+        raise ValueError(f"{domain} is too small for even the finest wavelet.")
+    if scales is None:
+        return max(1, min(default, most))
+    if check_count("scales", scales) > most:
+        raise ValueError(f"scales={scales} is too many: {domain} holds at most {most}.")
+    return int(scales)
+
+
+def to_device(tables: PyTree, dtype: np.dtype) -> PyTree:
+    """NumPy tables as device arrays, also when the bank is built while tracing."""
+
+    def put(table: np.ndarray) -> Array:
+        return jax.device_put(table.astype(dtype if table.dtype.kind == "f" else np.int32, copy=False))
+
+    with jax.ensure_compile_time_eval():
+        return jax.tree.map(put, tables)

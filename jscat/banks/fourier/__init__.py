@@ -1,0 +1,1 @@
+"""Wavelets by FFT, on lines, planes and cubes."""

@@ -1,0 +1,1 @@
+"""Wavelets on the HEALPix sphere, as local filters on a pyramid."""

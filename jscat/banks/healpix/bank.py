@@ -1,0 +1,208 @@
+"""The pyramid's local filters on HEALPix tiles, and the sphere's spectra."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import healpy
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, PRNGKeyArray
+
+from jscat.banks.base import Footprint
+from jscat.banks.directions import probe_directions
+from jscat.banks.healpix import bands, fit
+from jscat.banks.healpix.harmonics import gaussian_sky, multipole_power
+from jscat.banks.pyramid import PyramidBank, oriented_gram
+from jscat.kernels.blocks import apply_blocks, block_count, multiply_blocks, read_windows
+from jscat.kernels.chunks import sum_chunks
+from jscat.kernels.pointwise import divide_or_zero
+from jscat.kernels.reductions import contract
+from jscat.pytree import is_traced, pytree, static
+
+
+class Windows(NamedTuple):
+    """How one level's bundles of tiles read their sources.
+
+    Attributes:
+        kind: each bundle's row in the weights.
+        handedness: −1 for a tile that is an upside-down copy, whose wavelets are the conjugate ones.
+        same, down, up: the points in each tile's window, on this level, the finer one and the coarser one.
+    """
+
+    kind: Any
+    handedness: Any
+    same: Any
+    down: Any
+    up: Any
+
+
+@pytree
+class HealpixBank(PyramidBank):
+    """See `healpix_bank`. Each table of weights is a tuple: for scalars, and then for spin if the bank has it.
+
+    `filters` holds, by scale, weights shaped (kind of tile, output, pixel of the tile, pixel of its window).
+    """
+
+    windows: tuple[Windows, ...]
+    radial: dict[int, tuple]
+    down: dict[int, tuple]
+    up: dict[int, tuple]
+    entry: Array
+    exits: tuple[Array, ...]
+    ids: Array | None
+    modes: Array
+    nside: int = static()
+    nested: bool = static()
+
+    def _edges(self) -> str:
+        return f"nside {self.nside}, {'nested' if self.nested else 'ring'}{', part of the sky' * self.has_edges}"
+
+    def _enter(self, x: Array) -> Array:
+        x = jnp.pad(x, ((0, 0), (0, 1))) if self.has_edges else x
+        return x.at[:, self.entry].get(mode="promise_in_bounds", unique_indices=not self.has_edges)
+
+    def arrange(self, values: Array, stage: int) -> Array:
+        return values.at[..., self.exits[stage]].get(mode="promise_in_bounds", unique_indices=True)
+
+    def _apply(self, x: Array, weights: tuple, level: int, source: Array, oriented: bool) -> Array:
+        """Filtered fields as (output, field, point)."""
+        turns = oriented and self.wavelets.spin != 0
+        y = apply_blocks(x, weights[turns], self.windows[level].kind, source)
+        if not turns:
+            return y
+        (cos_q, cos_u), (sin_q, sin_u) = (jnp.split(part, 2, 1) for part in jnp.split(y, 2))
+        return jnp.concatenate([cos_q - sin_u, sin_q + cos_u], 1)
+
+    def _wavelets(self, x: Array, level: int, oriented: bool = False) -> Array:
+        windows = self.windows[level]
+        return _to_complex(self._apply(x, self.filters[level], level, windows.same, oriented), windows.handedness)
+
+    def _down(self, x: Array, level: int, oriented: bool = False) -> Array:
+        return self._apply(x, self.down[level], level, self.windows[level].down, oriented)[0]
+
+    def _up(self, x: Array, level: int, oriented: bool = False) -> Array:
+        return self._apply(x, self.up[level], level, self.windows[level].up, oriented)[0]
+
+    def _radial(self, x: Array, level: int) -> Array:
+        return self._apply(x, self.radial[level], level, self.windows[level].same, oriented=True)
+
+    def high_pass(self, signal: Array) -> Array:
+        return self._radial(signal, 0)[0]
+
+    def _gram(self, waves: Array, stack: Array, level: int, weights: Array) -> Array:
+        # Filtering and multiplying a few bundles at a time keeps the filtered envelopes out of memory.
+        windows, table = self.windows[level], self.filters[level][0]
+        bundles = len(windows.kind)
+
+        def by_bundle(values: Array) -> Array:
+            return jnp.moveaxis(values.reshape(*values.shape[:-1], bundles, -1), -2, 0)
+
+        def flat(values: Array) -> Array:
+            return jnp.moveaxis(values, 0, -2).reshape(*values.shape[1:-1], -1)
+
+        def part(moving: tuple, fixed: tuple) -> Array:
+            (read, re, im, means), (kind, handedness) = moving, fixed
+            envelopes = _to_complex(multiply_blocks(read, table, kind), handedness)
+            return oriented_gram(jax.lax.complex(flat(re), flat(im)), envelopes, flat(means))
+
+        read = read_windows(stack, windows.same)
+        moving = (read, by_bundle(waves.real), by_bundle(waves.imag), by_bundle(weights))
+        return sum_chunks(part, moving, (windows.kind, windows.handedness), block_count(read, table), axis=0)
+
+    @property
+    def bands(self) -> tuple[np.ndarray, np.ndarray]:
+        return bands.spectral_bands(self.nside, self.wavelets.spin)[:2]
+
+    def band_powers(self, signals: list[Array], footprint: Footprint | None) -> Array:
+        levels = bands.radial_levels(self.nside)
+        support = None if footprint is None else footprint.support
+        shares = None if support is None else [jnp.maximum(share[0], 0) for share in self._descend(support[None])]
+        powers = [self._multipole_powers(signals[levels[-1]], None if shares is None else shares[levels[-1]])]
+        for level in reversed(levels):
+            y = self._radial(signals[level], level)[::-1][: 1 if level else 2]
+            if footprint is None:
+                means = jnp.full(y.shape[-1], 1 / y.shape[-1], self.dtype)
+            elif shares is None or level < self.scales:
+                means = footprint.weights[level][0, 0]
+            else:
+                means = divide_or_zero(shares[level], shares[level].sum())
+            powers.append(contract("bfk,bgk->fgb", y * means, y))
+        gain = bands.spectral_bands(self.nside, self.wavelets.spin).gain
+        return (jnp.concatenate(powers, -1) * gain.astype(self.dtype))[None]
+
+    def _multipole_powers(self, x: Array, share: Array | None) -> Array:
+        """Σ_m a_ℓm·b_ℓm for the lowest multipoles, divided by the sky fraction. For spin, E then B."""
+        fraction = 1.0 if share is None else (share**2).sum() / (12 * min(self.nside, bands.HARMONIC_NSIDE) ** 2)
+        x = (x if share is None else x * share).reshape(len(self.modes), -1, x.shape[-1])
+        alm = contract("emqk,qfk->efm", self.modes, x).reshape(-1, self.modes.shape[1])
+        ell = np.arange(max(1, self.wavelets.spin), bands.highest_multipole(self.nside) + 1)
+        member = (np.repeat(ell, 2 * ell + 1)[:, None] == ell).astype(self.dtype)
+        return contract("fgm,ml->fgl", alm[:, None] * alm, member) / fraction
+
+    def _ring_ids(self, ids: Any) -> np.ndarray:
+        ids = np.arange(self.size) if ids is None else np.asarray(ids)
+        return healpy.nest2ring(self.nside, ids) if self.nested else ids
+
+    def detailed_spectrum(self, x: Array, support: Array | None) -> Any:
+        def measure(x: np.ndarray, support: np.ndarray | None, ids: np.ndarray | None) -> np.ndarray:
+            sky = np.zeros((len(x), 12 * self.nside**2))
+            sky[:, self._ring_ids(ids)] = x
+            fraction = (self.size if support is None else np.count_nonzero(support)) / sky.shape[1]
+            return (multipole_power(sky, self.wavelets.spin) / fraction).astype(self.dtype)
+
+        return _on_host(measure, (len(x), 3 * self.nside), self.dtype, x, support, self.ids)
+
+    def gaussian_field(self, key: PRNGKeyArray, power: Array, detail: Array | None) -> Array:
+        def draw(seed: np.ndarray, detail: np.ndarray, ids: np.ndarray | None) -> np.ndarray:
+            sky = gaussian_sky(np.random.default_rng(seed), np.asarray(detail), self.nside, self.wavelets.spin)
+            return sky[:, self._ring_ids(ids)].astype(self.dtype)
+
+        return _on_host(draw, (len(power), self.size), self.dtype, jax.random.key_data(key), detail, self.ids)
+
+    def radial_filter(self, gain: Array) -> Callable[[Array], Array]:
+        # The filter is a sum of the two radial ones, and of the field taken down to each level and back.
+        k = bands.wavenumber(self.bands[0], self.nside)
+        shapes = [fit.evaluate(response, k) for response in fit.RADIAL.responses]
+        shapes += [bands.smoothing(k, level) ** 2 for level in range(self.depth)]
+        design = np.transpose(shapes).astype(self.dtype) / gain[..., None]
+        size = jnp.sqrt((design**2).sum(1, keepdims=True))
+        design = design / size
+        normal = contract("fbi,fbj->fij", design, design) + 1e-3 * jnp.eye(len(shapes), dtype=self.dtype)
+        return _RadialFilter(self, (jnp.linalg.solve(normal, design.sum(1)[..., None]) / size.mT).swapaxes(0, 1))
+
+    def response(self, k: np.ndarray) -> np.ndarray:
+        k, directions = bands.wavenumber(k, self.nside), np.array(self.wavelets.directions)
+        return np.array([bands.wavelet_response(k, j, directions, probe_directions(2)) for j in range(self.scales)]) ** 2
+
+
+@pytree
+class _RadialFilter:
+    bank: HealpixBank
+    amounts: Array
+
+    def __call__(self, x: Array) -> Array:
+        bank = self.bank
+        levels = bank._descend(x, oriented=True)
+        total = self.amounts[-1] * levels[-1]
+        for level in reversed(range(bank.depth - 1)):
+            total = bank._up(total, level, oriented=True) + self.amounts[2 + level] * levels[level]
+        high, band = bank._radial(levels[0], 0)
+        return bank.arrange(total + self.amounts[0] * high + self.amounts[1] * band, 0)
+
+
+def _to_complex(outputs: Array, handedness: Array) -> Array:
+    real, imag = jnp.split(outputs, 2)
+    return jax.lax.complex(real, imag * jnp.repeat(handedness.ravel(), outputs.shape[-1] // handedness.size))
+
+
+def _on_host(function: Callable, shape: tuple[int, ...], dtype: np.dtype, *arrays: Any) -> Any:
+    """A NumPy function of arrays that may be tracers. No gradient passes through it."""
+
+    def plain(*arrays: Any) -> np.ndarray:
+        return function(*jax.tree.map(np.asarray, arrays))
+
+    if not is_traced(arrays):
+        return plain(*arrays)
+    result = jax.ShapeDtypeStruct(shape, dtype)
+    return jax.pure_callback(plain, result, *jax.lax.stop_gradient(arrays), vmap_method="sequential")

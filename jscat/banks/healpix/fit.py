@@ -1,0 +1,142 @@
+"""Filter weights for each pixel, fitted to a frequency response at its neighbours' true positions.
+
+Offsets are in the plane that touches the sphere at the pixel, along the local south and east, in units of
+the source level's mean pixel size.
+"""
+
+import concurrent.futures
+import dataclasses
+import os
+
+import healpy
+import numpy as np
+
+from jscat.banks.healpix.tiles import Level, window
+
+# A response is a sum of terms a·exp(−σ²|k − μ|²/2), each held as (a, σ, μ south, μ east).
+Response = tuple[tuple[float, float, float, float], ...]
+
+CENTRE, WIDTH = np.pi / 2, 1.1
+SMOOTHING = 1.1
+_CHUNK = 256
+
+
+@dataclasses.dataclass(frozen=True)
+class Stencil:
+    """Filters that share a square of `taps`² source pixels around each output pixel.
+
+    Attributes:
+        refinement: the source's nside over the output's.
+        spread: errors in the response are weighted by a Gaussian in k of this width.
+        is_complex: whether to keep the imaginary parts, as further outputs after the real ones.
+    """
+
+    responses: tuple[Response, ...]
+    taps: int
+    refinement: float = 1
+    spread: float = 0.9
+    is_complex: bool = False
+
+    def width(self, side: int) -> int:
+        """The side of the window that serves a whole tile."""
+        return int(self.refinement * side) + 4
+
+
+def gaussian(width: float, amplitude: float = 1.0) -> Response:
+    return ((amplitude, width, 0.0, 0.0),)
+
+
+def morlets(directions: np.ndarray) -> Stencil:
+    mean = gaussian(WIDTH, -np.exp(-((WIDTH * CENTRE) ** 2) / 2))
+    return Stencil(tuple(((1.0, WIDTH, *(CENTRE * d)), *mean) for d in directions), 5, is_complex=True)
+
+
+HIGH_PASS = gaussian(0) + gaussian(0.55, -2) + gaussian(0.55 * 2**0.5)
+BAND_PASS = gaussian(0.65) + gaussian(0.95, -1)
+RADIAL = Stencil((HIGH_PASS, BAND_PASS), 5)
+DOWN = Stencil((gaussian(SMOOTHING),), 6, refinement=2, spread=0.8)
+UP = Stencil((gaussian(SMOOTHING / 2),), 4, refinement=0.5, spread=0.8)
+
+
+def evaluate(response: Response, south: np.ndarray, east: np.ndarray | float = 0.0) -> np.ndarray:
+    return np.sum([a * np.exp(-(s**2) * ((south - u) ** 2 + (east - v) ** 2) / 2) for a, s, u, v in response], 0)
+
+
+def _fit(stencil: Stencil, south: np.ndarray, east: np.ndarray, exists: np.ndarray) -> np.ndarray:
+    """Least-squares weights by (..., tap, output), exact for a constant field."""
+    s2 = stencil.spread**2
+    normal = np.exp(-s2 / 2 * sum((r[..., None] - r[..., None, :]) ** 2 for r in (south, east)))
+    # A missing tap is cut loose from the others and asked to be zero.
+    normal *= exists[..., None] & exists[..., None, :]
+    np.einsum("...tt->...t", normal)[...] = 1 + 1e-6
+
+    def projection(response: Response) -> np.ndarray:
+        total = 0
+        for amplitude, width, u, v in response:
+            a = width**2 + 1 / s2
+            pull = width**2 / a
+            size = amplitude / (s2 * a) * np.exp(-pull * (u * u + v * v) / (2 * s2) - (south**2 + east**2) / (2 * a))
+            total = total + (size * np.exp(-1j * pull * (u * south + v * east)) if u or v else size)
+        return np.asarray(total)
+
+    wanted = np.stack([projection(response) for response in stencil.responses], -1)
+    totals = np.array([evaluate(response, np.zeros(())) for response in stencil.responses])
+    if stencil.is_complex:
+        wanted, totals = np.concatenate([wanted.real, wanted.imag], -1), np.append(totals, 0 * totals)
+    solved = np.linalg.solve(normal, np.concatenate([wanted, np.ones_like(wanted[..., :1])], -1) * exists[..., None])
+    weights, flat = solved[..., :-1], solved[..., -1:]
+    return weights + flat * (totals - weights.sum(-2, keepdims=True)) / flat.sum(-2, keepdims=True)
+
+
+def _frames(nside: int, ids: np.ndarray) -> np.ndarray:
+    """Unit vectors by (up, south or east; component; ...)."""
+    x, y, z = healpy.pix2vec(nside, ids, nest=True)
+    r = np.hypot(x, y)
+    return np.array([[x, y, z], [z * x / r, z * y / r, -r], [-y / r, x / r, 0 * r]])
+
+
+def _tile_weights(stencil: Stencil, level: Level, tiles: np.ndarray, spin: int) -> list[np.ndarray]:
+    side, source = level.side, int(level.nside * stencil.refinement)
+    width = stencil.width(side)
+    start = np.rint((np.arange(side) + 0.5) * stencil.refinement + 2 - stencil.taps / 2).astype(int)
+    reach = start[:, None] + np.arange(stencil.taps)
+    taps = (reach[:, None, :, None] * width + reach[None, :, None, :]).reshape(side**2, -1)
+
+    here = _frames(level.nside, window(level.nside, tiles, level.nside, side)[0].ids(level.nside))[..., None]
+    around, exists = window(level.nside, tiles, source, width)
+    there = _frames(source, around.ids(source))[: 1 + bool(spin)][..., taps]
+    up, south, east = (here * there[0]).sum(1)
+    chord = np.hypot(south, east)
+    stretch = np.arctan2(chord, up) / np.maximum(chord, 1e-300) / healpy.nside2resol(source)
+    weights = _fit(stencil, south * stretch, east * stretch, exists[:, taps])
+
+    versions = [weights]
+    if spin:
+        # Carry each neighbour's south along the great circle, and read its angle in this pixel's frame.
+        carried = there[1] - (there[0] + here[0]) * (there[1] * here[0]).sum(0) / np.maximum(1 + up, 1e-12)
+        angle = spin * np.arctan2((carried * here[2]).sum(0), (carried * here[1]).sum(0))[..., None]
+        versions.append(np.concatenate([weights * np.cos(angle), weights * np.sin(angle)], -1))
+    tables = []
+    for version in versions:
+        dense = np.zeros((len(tiles), version.shape[-1], side**2, width**2))
+        dense[:, :, np.arange(side**2)[:, None], taps] = np.moveaxis(version, -1, 1)
+        tables.append(dense)
+    return tables
+
+
+def fit_level(stencil: Stencil, level: Level, spin: int, dtype: np.dtype) -> tuple[np.ndarray, ...]:
+    """Weights by (kind, output, pixel of the tile, pixel of its window): for scalars, and then for `spin`.
+
+    For spin there are twice the outputs: the weights times the cosine, then the sine, of the turn of frames.
+    """
+    shapes = [table.shape[1:] for table in _tile_weights(stencil, level, level.examples[:1], spin)]
+    tables = tuple(np.empty((len(level.examples), *shape), dtype) for shape in shapes)
+
+    def fill(first: int) -> None:
+        parts = _tile_weights(stencil, level, level.examples[first : first + _CHUNK], spin)
+        for table, part in zip(tables, parts, strict=True):
+            table[first : first + _CHUNK] = part
+
+    with concurrent.futures.ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
+        list(pool.map(fill, range(0, len(level.examples), _CHUNK)))
+    return tables

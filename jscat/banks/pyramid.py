@@ -1,0 +1,92 @@
+"""The bank protocol for small local filters on a pyramid: one scale to a level, each half as fine as the last.
+
+The working form is the fields' values on a level's points.
+"""
+
+import abc
+
+import jax.numpy as jnp
+from jaxtyping import Array, Complex, Float
+
+from jscat.banks.base import Bank
+from jscat.kernels.chunks import each
+from jscat.kernels.gram import gram
+from jscat.pytree import pytree, static
+
+
+@pytree
+class PyramidBank(Bank):
+    """A geometry supplies the local filters. `oriented` marks the field itself, which may have spin.
+
+    Attributes:
+        depth: the number of levels, which may go on below the coarsest scale.
+    """
+
+    depth: int = static()
+
+    @abc.abstractmethod
+    def _enter(self, x: Float[Array, "field *shape"]) -> Float[Array, "field point"]:
+        """Pixels as the points of the finest level, with 0 outside the domain."""
+
+    @abc.abstractmethod
+    def _wavelets(self, x: Array, level: int, oriented: bool = False) -> Complex[Array, "orientation field point"]:
+        """Fields filtered by the level's wavelets."""
+
+    @abc.abstractmethod
+    def _down(self, x: Array, level: int, oriented: bool = False) -> Array:
+        """Fields on the level above, smoothed and sampled on this one."""
+
+    @abc.abstractmethod
+    def _up(self, x: Array, level: int, oriented: bool = False) -> Array:
+        """Fields on the level below, interpolated smoothly on this one."""
+
+    def _descend(self, x: Array, oriented: bool = False) -> list[Array]:
+        levels = [self._enter(x)]
+        for level in range(1, self.depth):
+            levels.append(self._down(levels[-1], level, oriented))
+        return levels
+
+    def analyse(self, x: Array, support: Array | None) -> list[Array]:
+        if support is None:
+            return self._descend(x, oriented=True)
+        # Each level is the local mean of the data where there is enough, and fades into the level below
+        # elsewhere. Nothing then depends on points far from the data, so part of the sky can leave them out.
+        sums, shares = self._descend(x * support, oriented=True), self._descend(support[None])
+        levels = [sums[-1] / jnp.maximum(shares[-1], 0.5)]
+        for level in reversed(range(self.depth - 1)):
+            below = self._up(levels[0], level, oriented=True)
+            levels.insert(0, below + (sums[level] - shares[level] * below) / jnp.maximum(shares[level], 0.5))
+        return levels
+
+    def convolve(self, signal: Array, stage: int) -> Array:
+        return self._wavelets(signal, stage, oriented=True).swapaxes(0, 1)[:, None]
+
+    def extend(self, stack: Array | None, fields: Array, stage: int) -> Array:
+        return fields if stack is None else jnp.concatenate([self._down(stack, stage), fields])
+
+    def gram(self, signal: Array, waves: Array, stack: Array, stage: int, weights: Array | None) -> Array:
+        points = stack.shape[-1]
+        means = jnp.full((1, points), 1 / points, self.dtype) if weights is None else weights[:, 0]
+        return self._gram(waves[:, 0].swapaxes(0, 1), stack, stage, means).swapaxes(0, 1)[:, None]
+
+    def _gram(self, waves: Array, stack: Array, level: int, weights: Array) -> Array:
+        return oriented_gram(waves, self._wavelets(stack, level), weights)
+
+    def lower(self, weights: Array) -> list[Array]:
+        return [jnp.maximum(level, 0) for level in self._descend(weights)[: self.scales]]
+
+    def coverage(self, support: Array) -> list[tuple[Array, Array]]:
+        known = [jnp.clip(2 * share, 0, 1) for share in self._descend(support[None])]
+
+        def covered(level: int) -> Array:
+            # Down and up again smooths over about the wavelet's envelope.
+            if level + 1 == self.depth:
+                return known[level]
+            return jnp.clip(self._up(self._down(known[level], level + 1), level), 0, 1)
+
+        return [(known[level], covered(level)) for level in range(self.scales)]
+
+
+def oriented_gram(waves: Array, envelopes: Array, weights: Array) -> Complex[Array, "orientation region m m"]:
+    """The Gram matrices of two stacks of filtered fields, each shaped (orientation, field, point)."""
+    return each(lambda fields: gram(fields, weights))(jnp.concatenate([waves, envelopes], 1))

@@ -1,0 +1,83 @@
+"""Loops that keep temporaries small.
+
+On a CPU, a temporary that outgrows the cache costs memory traffic, and one that outgrows the allocator's
+pool costs a page fault per 4 kB on every call. Accelerators want the opposite: few, large kernels.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, PyTree
+
+_CPU_ELEMENTS = 2**19
+_ACCELERATOR_ELEMENTS = 2**27
+
+
+def chunk_count(length: int, elements_each: int) -> int:
+    """Into how many chunks to cut `length` items, if each needs `elements_each` numbers of scratch space."""
+    budget = _CPU_ELEMENTS if jax.default_backend() == "cpu" else _ACCELERATOR_ELEMENTS
+    size = max(1, budget // elements_each)
+    fewest = -(-length // size)
+    # An even split needs no padding, which would be one more copy.
+    return next((n for n in range(fewest, 2 * fewest) if length % n == 0), fewest)
+
+
+def _pad(x: Array, count: int, axis: int, mode: str = "constant") -> Array:
+    widths = [(0, -size % count if a == axis % x.ndim else 0) for a, size in enumerate(x.shape)]
+    return jnp.pad(x, widths, mode=mode) if x.shape[axis] % count else x
+
+
+def split(x: Array, count: int, axis: int = 0, mode: str = "constant") -> Array:
+    """Cut `axis` into `count` equal chunks, padding its end, and stack them on a new first axis."""
+    axis %= x.ndim
+    x = _pad(x, count, axis, mode)
+    return jnp.moveaxis(x.reshape(*x.shape[:axis], count, -1, *x.shape[axis + 1 :]), axis, 0)
+
+
+def sum_chunks(function: Callable[..., Any], moving: PyTree, fixed: PyTree, count: int, axis: int = -1) -> PyTree:
+    """The sum of `function(moving, fixed)` over chunks of `axis`. Zero padding must contribute nothing.
+
+    Chunks of `fixed` are read in place, which saves a copy but makes their gradient slow. The backward pass
+    recomputes each chunk's temporaries instead of storing them.
+    """
+    if count == 1:
+        return function(moving, fixed)
+    padded = jax.tree.map(lambda x: _pad(x, count, axis), fixed)
+
+    @functools.partial(jax.checkpoint, prevent_cse=False)
+    def part(item: tuple[Array, PyTree]) -> PyTree:
+        index, chunks = item
+
+        def read(x: Array) -> Array:
+            size = x.shape[axis] // count
+            return jax.lax.dynamic_slice_in_dim(x, index * size, size, axis % x.ndim, allow_negative_indices=False)
+
+        return function(chunks, jax.tree.map(read, padded))
+
+    items = np.arange(count, dtype=np.int32), jax.tree.map(lambda x: split(x, count, axis), moving)
+    return jax.tree.map(lambda parts: parts.sum(0), jax.lax.map(part, items))
+
+
+def map_chunks(function: Callable[..., Any], arrays: tuple, count: int) -> PyTree:
+    """`function(*arrays)` for a function that maps over the first axis, one chunk of that axis at a time."""
+    if count == 1:
+        return function(*arrays)
+    length = len(jax.tree.leaves(arrays)[0])
+    chunks = jax.tree.map(lambda x: split(x, count, mode="edge"), arrays)
+    parts = jax.lax.map(jax.checkpoint(lambda chunk: function(*chunk), prevent_cse=False), chunks)
+    return jax.tree.map(lambda y: jax.lax.collapse(y, 0, 2)[:length], parts)
+
+
+def each(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`jax.vmap`, less the cost of tracing and compiling a batch where there is a single item."""
+
+    def mapped(*arrays: PyTree) -> PyTree:
+        if len(jax.tree.leaves(arrays)[0]) > 1:
+            return jax.vmap(function)(*arrays)
+        return jax.tree.map(lambda y: y[None], function(*jax.tree.map(lambda x: x[0], arrays)))
+
+    return mapped

@@ -1,0 +1,40 @@
+"""Contractions and weighted sums at full precision."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array
+
+
+def contract(subscripts: str, *operands: Array) -> Array:
+    """`einsum` without the reduced precision that GPUs and TPUs use by default."""
+    return jnp.einsum(subscripts, *operands, precision=jax.lax.Precision.HIGHEST)
+
+
+def binned_sum(values: Array, bins: Array, count: int) -> Array:
+    """Sums over the last axis by bin. Bins from `count` upwards are dropped."""
+    # Short runs are summed apart, as one running float32 sum would stop growing.
+    run = 4096
+    runs = -(-len(bins) // run)
+    index = jnp.arange(len(bins), dtype=bins.dtype) // run * (count + 1) + jnp.minimum(bins, count)
+    sums = jnp.zeros((*values.shape[:-1], runs * (count + 1)), values.dtype)
+    sums = sums.at[..., index].add(values, mode="promise_in_bounds")
+    return sums.reshape(*values.shape[:-1], runs, count + 1).sum(-2)[..., :count]
+
+
+def sum_rows(x: Array) -> Array:
+    """`x.sum(0)` for a short axis, as additions that fuse. XLA's CPU reduction is ten times slower there."""
+    first, *rest = jnp.unstack(x)
+    return sum(rest, first)
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
+def replicate(x: Array, count: int) -> Array:
+    """`count` copies of `x` on a new first axis: a broadcast whose transpose is `sum_rows`."""
+    return jnp.broadcast_to(x, (count, *x.shape))
+
+
+@replicate.defjvp
+def _replicate_jvp(count: int, primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    return replicate(primals[0], count), jax.lax.concatenate([tangents[0][None]] * count, 0)

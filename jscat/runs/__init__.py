@@ -1,0 +1,1 @@
+"""Batch runs: configs, the command line, and reports."""

@@ -1,0 +1,1 @@
+"""The statistics, each written once against the bank protocol."""

@@ -1,0 +1,265 @@
+"""The scattering covariance (Cheng et al. 2024, arXiv:2306.17210), for one channel or several."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Complex, Float, Inexact
+
+from jscat.banks.base import Bank
+from jscat.kernels.pointwise import inverse_power, signed_sqrt
+from jscat.pytree import pytree
+from jscat.statistics.coefficients import (
+    Coefficients,
+    Entry,
+    Pairs,
+    check_pairs,
+    orientation_labels,
+    pair_tables,
+    scale_tuples,
+)
+from jscat.statistics.evaluate import evaluate
+from jscat.statistics.footprint import pixel_mean
+from jscat.statistics.inputs import check_field
+from jscat.statistics.layers import Layers
+
+_LEAN = 0.7
+
+
+@pytree
+class Covariance(Coefficients):
+    """The scattering covariance. With W = x ⋆ ψ, U = |W| and ⟨·⟩ the mean over the field:
+
+    Attributes:
+        s1: ⟨U(j,l)⟩.
+        s2: ⟨U(j,l)²⟩.
+        s3: ⟨W(j2,l2) · conj(U(j1,l1) ⋆ ψ(j2,l2))⟩ for j1 ≤ j2.
+        s4: ⟨(U(j1,l1) ⋆ ψ(j3,l3)) · conj(U(j2,l2) ⋆ ψ(j3,l3))⟩ for j1 ≤ j2 ≤ j3.
+        own_s2: for pairs of channels only, the `s2` of each member, which `normalize` divides by.
+    """
+
+    mean: Inexact[Array, "..."]
+    variance: Inexact[Array, "..."]
+    s1: Float[Array, "... scale orientation"]
+    s2: Inexact[Array, "... scale orientation"]
+    s3: Complex[Array, "... pair l1 l2"]
+    s4: Complex[Array, "... triple l1 l2 l3"]
+    own_s2: Float[Array, "... 2 scale orientation"] | None
+
+    def entries(self) -> dict[str, Entry]:
+        scales, wavelets = len(self.wavelets.wavenumbers), len(self.wavelets.directions)
+        count = np.shape(self.s1)[-1]
+        first_layer = {"scale": scales, "orientation": count}
+        crossed, repeated, new = pair_tables(self.pairs)
+        j = np.arange(scales)[:, None]
+        outer = scale_tuples(scales, 2)[1, :, None, None]
+        j1, j2, j3 = scale_tuples(scales, 3)[..., None, None, None]
+        l1, l2, l3 = np.ix_(*[np.arange(count)] * 3)
+        once, both = ~repeated[:, None, None], (crossed & ~repeated)[:, None, None]
+        # Where j1 = j2, s4 is Hermitian in its two envelopes; and they are real, so l3 + L is the conjugate.
+        free = (j1 < j2) | both[..., None, None]
+        own = ~crossed[:, None, None, None, None]
+        return {
+            "mean": Entry({}, real=new, imag=new),
+            "variance": Entry({}, real=~repeated, imag=crossed & ~repeated),
+            "s1": Entry(first_layer, j, once),
+            "s2": Entry(first_layer, j, once, both),
+            "s3": Entry({"pair": len(outer), "l1": count, "l2": count}, outer),
+            "s4": Entry(
+                {"triple": len(j3), "l1": count, "l2": count, "l3": count},
+                j3,
+                (free | own & (l1 <= l2)) & (l3 < wavelets),
+                (free | own & (l1 < l2)) & (l3 < wavelets),
+            ),
+        }
+
+    def coordinates(self) -> dict[str, tuple[str, np.ndarray]]:
+        scales, count = self.s1.shape[-2:]
+        labels = orientation_labels(self.wavelets, count)
+        labels |= {f"l{n}": (f"l{n}", np.arange(count)) for n in (1, 2, 3)}
+        for dim, length in (("pair", 2), ("triple", 3)):
+            labels |= {f"{dim}_j{n + 1}": (dim, j) for n, j in enumerate(scale_tuples(scales, length))}
+        return labels
+
+    def normalized(self, reference: Self) -> Self:
+        power = reference.s2[..., None, :, :] if reference.own_s2 is None else reference.own_s2
+        inverse = inverse_power(power, 0.5)
+        first, second = inverse[..., 0, :, :], inverse[..., -1, :, :]
+        j1, j2 = scale_tuples(self.s1.shape[-2], 2)
+        k1, k2, _ = scale_tuples(self.s1.shape[-2], 3)
+        return dataclasses.replace(
+            self,
+            s1=self.s1 * (first if self.pairs is None else inverse_power(power, 0.25).prod(-3)),
+            s2=self.s2 * first * second,
+            s3=self.s3 * second[..., j1, :, None] * first[..., j2, None, :],
+            s4=self.s4 * first[..., k1, :, None, None] * second[..., k2, None, :, None],
+            own_s2=None if self.own_s2 is None else self.own_s2 * inverse * inverse,
+        )
+
+    def emphasis(self, floor: float) -> Self:
+        pairs = self.pairs or ((0, 0),)
+        first, second = (np.array([pairs.index((c, c)) for c in side]) for side in zip(*pairs, strict=True))
+        s2, s4 = (np.real(s).astype(float).reshape(len(pairs), *s.shape[-n:]) for s, n in ((self.s2, 2), (self.s4, 4)))
+        power = s2 + floor
+        scales = s2.shape[1]
+        j1, j2, j3 = scale_tuples(scales, 3)
+        k1, k2 = scale_tuples(scales, 2)
+        # Sampling errors follow the power of each filtered envelope. Weighting by them in full lets the many
+        # faint coefficients swamp the rest, so the yardstick leans only part of the way from s2.
+        size = np.ones((len(pairs), scales, scales, *s4.shape[-2:]))
+        filtered = np.einsum("ptaal->ptal", s4[:, j1 == j2]) + floor
+        size[:, k1, k2] = (power[:, k1, :, None] ** (1 - _LEAN) * filtered ** _LEAN) ** -0.5
+        a, b = power[first] ** -0.5, power[second] ** -0.5
+        factors = {
+            "mean": np.ones(len(pairs)),
+            "variance": np.ones(len(pairs)),
+            "s1": 2 * np.sqrt(a * b),
+            "s2": a * b,
+            "s3": size[second][:, k1, k2] * a[:, k2, None],
+            "s4": size[first][:, j1, j3, :, None] * size[second][:, j2, j3, None],
+        }
+        return self.filled_with(factors)
+
+
+@dataclasses.dataclass(frozen=True)
+class CovarianceMeasure:
+    pairs: Pairs | None = None
+    has_regions: bool = False
+
+    def __call__(self, layers: Layers) -> Covariance:
+        pairs = self.pairs or ((0, 0),)
+        s1, s2 = (jnp.stack(moments, 1) for moments in zip(*(_moments(layers, *p) for p in pairs), strict=True))
+        first, second = np.transpose(pairs)
+        deviation = layers.x.reshape(len(layers.x), -1)
+        mean = layers.pixel_means
+        products = jnp.stack([deviation[a] * deviation[b].conj() for a, b in pairs])
+        if layers.footprint is None or len(mean) == 1:
+            variance = pixel_mean(products, layers.footprint) - mean[:, first] * mean[:, second].conj()
+        else:
+            # A region's mean may lie many of its own deviations from the field's.
+            around = deviation - mean[:, :, None]
+            variance = (layers.footprint.pixels[:, None] * around[:, first] * around[:, second].conj()).sum(-1)
+        s3, s4 = _second_layer(layers, first, second)
+        return Covariance(
+            valid=layers.valid(len(pairs)),
+            wavelets=layers.bank.wavelets,
+            pairs=self.pairs,
+            has_regions=self.has_regions,
+            mean=mean[:, first],
+            variance=variance if self.pairs else variance.real,
+            s1=s1,
+            s2=s2.astype(s3.dtype) if self.pairs else s2,
+            s3=s3,
+            s4=s4,
+            own_s2=layers.power[:, np.array(pairs)] if self.pairs else None,
+        )
+
+    def rescale(self, result: Covariance, offset: Array, scale: Array) -> Covariance:
+        table = np.array(self.pairs or ((0, 0),))
+        a, b = scale[table[:, 0]], scale[table[:, 1]]
+
+        def times(array: Array, factor: Array, axes: int) -> Array:
+            return array * factor.reshape(factor.shape + (1,) * axes)
+
+        return dataclasses.replace(
+            result,
+            mean=result.mean * a + offset[table[:, 0]],
+            variance=result.variance * (a * b),
+            s1=times(result.s1, a**0.5 * b**0.5, 2),
+            s2=times(result.s2, a * b, 2),
+            s3=times(result.s3, a * b, 3),
+            s4=times(result.s4, a * b, 4),
+            own_s2=None if result.own_s2 is None else times(result.own_s2, scale[table] ** 2, 2),
+        )
+
+
+def _moments(layers: Layers, a: int, b: int) -> tuple[Array, Array]:
+    """s1 and s2 of one pair of channels."""
+    envelopes, waves = layers.envelopes, layers.waves
+    if a == b:
+        return layers.mean(lambda i: envelopes[i][a]), layers.power[:, a]
+    s1 = layers.mean(lambda i: signed_sqrt(envelopes[i][a] * envelopes[i][b]))
+    return s1, layers.mean(lambda i: waves[i][a] * waves[i][b].conj())
+
+
+def _second_layer(layers: Layers, first: np.ndarray, second: np.ndarray) -> tuple[Array, Array]:
+    """s3 and s4: at each scale, both are entries of one Gram matrix of the field and its finer envelopes."""
+    bank, channels = layers.bank, len(layers.x)
+    sources, count = len(layers.signals[0]), layers.envelopes[0].shape[-2]
+    rows = sources + bank.scales * channels * count
+    grams = []
+    for stage, stack in enumerate(layers.stacks()):
+        with jax.named_scope(f"gram{stage}"):
+            signal, waves = layers.signals[stage], layers.component_waves[stage]
+            gram = bank.gram(signal, waves, stack, stage, layers.weights(stage))
+        grams.append(jnp.pad(gram, [(0, 0)] * 3 + [(0, rows - gram.shape[-1])] * 2))
+    gram = jnp.concatenate(grams, 1)
+    if layers.is_complex:
+        gram = jnp.concatenate([gram, gram.conj()], 2)
+    field, envelopes = gram[..., :sources, sources:], gram[..., sources:, sources:]
+    if layers.is_complex:
+        field = field[..., :channels, :] + 1j * field[..., channels:, :]
+
+    each = (bank.scales, channels, count)
+    a, b = first[:, None], second[:, None]
+    j1, j2 = scale_tuples(bank.scales, 2)
+    s3 = field.reshape(*field.shape[:-1], *each).transpose(0, 1, 3, 4, 5, 6, 2)[:, j2, a, j1, b]
+    j1, j2, j3 = scale_tuples(bank.scales, 3)
+    s4 = envelopes.reshape(*gram.shape[:3], *each, *each).transpose(0, 1, 3, 4, 6, 7, 5, 8, 2)[:, j3, j1, a, j2, b]
+    return s3, s4
+
+
+def covariance(
+    x: ArrayLike, bank: Bank, mask: ArrayLike | None = None, regions: ArrayLike | None = None
+) -> Covariance:
+    """The scattering covariance of a real or complex field. See `Covariance` for the definitions.
+
+    Args:
+        x: (..., *bank.shape). Leading axes are a batch.
+        mask: 1 where there is data and 0 where there is none, or weights between. Broadcasts against `x`.
+        regions: (count, *bank.shape), weights for the means alone. Adds an axis after the batch.
+
+    Example:
+        >>> import jscat
+        >>> x = jscat.datasets.cosmic_web((64, 64))
+        >>> covariance(x, jscat.fourier_bank(x.shape, boundary="periodic")).s3.shape
+        (15, 4, 4)
+    """
+    return evaluate(CovarianceMeasure(None, regions is not None), x, bank, mask, regions)
+
+
+def cross_covariance(
+    xs: ArrayLike,
+    bank: Bank,
+    mask: ArrayLike | None = None,
+    regions: ArrayLike | None = None,
+    pairs: Sequence[tuple[int, int]] | None = None,
+) -> Covariance:
+    """The scattering covariance between channels, with one axis of channel pairs.
+
+    For a pair (a, b), the first factor of each product comes from channel a and the conjugated one from b.
+    `s1` is ⟨√(U_a·U_b)⟩, and `mean` is that of a. A pixel counts only where every channel has data.
+
+    Args:
+        xs: (..., channels, *bank.shape).
+        pairs: by default each a ≤ b. The `s3` and `s4` of (b, a) are other numbers than those of (a, b).
+    """
+    channels = check_field(xs, bank, channels=True).shape[-1 - len(bank.shape)]
+    measure = CovarianceMeasure(check_pairs(pairs, channels), regions is not None)
+    return evaluate(measure, xs, bank, mask, regions, channels=True)
+
+
+@jax.jit
+def normalize(s: Covariance, reference: Covariance | None = None) -> Covariance:
+    """Divide by the `s2` of `reference`, which is `s` itself by default.
+
+    `s1` is divided by √s2, `s2` by s2, and `s3` and `s4` by √(s2(j1,l1)·s2(j2,l2)). Where the reference has
+    no power the result is 0.
+    """
+    reference = s if reference is None else reference
+    if (type(s), s.wavelets, s.pairs) != (type(reference), reference.wavelets, reference.pairs):
+        raise ValueError(f"The reference must hold the same statistics:\n{s!r}\nis not like\n{reference!r}")
+    return s.normalized(reference)

@@ -1,0 +1,124 @@
+"""The one way in for every statistic: check, standardise, batch, compile, and restore the units."""
+
+import functools
+from typing import Any, Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike
+
+from jscat.banks.base import Bank, Footprint
+from jscat.kernels.chunks import chunk_count, each, map_chunks
+from jscat.pytree import is_traced
+from jscat.statistics.footprint import find_footprint
+from jscat.statistics.inputs import (
+    Inputs,
+    check_inputs,
+    explain_refusal,
+    is_missing,
+    to_working_precision,
+    working_dtype,
+)
+from jscat.statistics.layers import Layers
+
+# About how many numbers of scratch space a pixel needs at a time.
+_SCRATCH = 8
+
+
+class Measure(Protocol):
+    """A hashable definition of a statistic."""
+
+    def __call__(self, layers: Layers) -> Any:
+        """A pytree whose leaves start with axes for regions and for channels or their pairs."""
+
+    def rescale(self, result: Any, offset: Array, scale: Array) -> Any:
+        """The result for the channels `offset + scale·x`."""
+
+
+def evaluate(
+    measure: Measure,
+    x: ArrayLike,
+    bank: Bank,
+    mask: ArrayLike | None = None,
+    regions: ArrayLike | None = None,
+    channels: bool = False,
+) -> Any:
+    """`measure` of each field in a batch. A field with no right answer raises, or gives NaN while tracing."""
+    if not isinstance(bank, Bank):
+        raise TypeError(f"bank must come from fourier_bank, healpix_bank or stencil_bank, not {type(bank)}.")
+    inputs = check_inputs(x, bank, mask, regions, channels)
+    result, sound = _evaluate(measure, to_working_precision(inputs, bank), bank, channels)
+    if not is_traced(sound) and not np.asarray(sound):
+        raise explain_refusal(inputs, bank)
+    return result
+
+
+@functools.partial(jax.jit, static_argnames=("measure", "channels"))
+def _evaluate(measure: Measure, inputs: Inputs, bank: Bank, channels: bool) -> tuple[Any, Array]:
+    x, offset, mask, regions = inputs
+    x = x.astype(jnp.promote_types(x.dtype, working_dtype(x, bank)))
+    ndim = len(bank.shape)
+    batch = x.shape[: -1 - ndim]
+    shared = mask is None or mask.size == bank.size
+    if shared:
+        footprint = find_footprint(bank, None if mask is None else mask.reshape(bank.shape), regions)
+    else:
+        mask = jnp.broadcast_to(mask, batch + bank.shape)
+
+    def one_field(x: Array, offset: Array | None, mask: Array | None) -> tuple[Any, Array]:
+        own = footprint if shared else find_footprint(bank, mask, regions)
+        result, sound = _measure_field(measure, x, offset, bank, own)
+        keep = (0 if regions is None else slice(None), slice(None) if channels else 0)
+        return jax.tree.map(lambda leaf: leaf[keep], result), sound
+
+    fields = jax.tree.map(lambda a: a.reshape(-1, *a.shape[len(batch) :]), (x, offset, None if shared else mask))
+    count = chunk_count(len(fields[0]), _SCRATCH * fields[0][0].size)
+    result, sound = map_chunks(each(one_field), fields, count)
+    return jax.tree.map(lambda leaf: leaf.reshape(batch + leaf.shape[1:]), result), sound.all()
+
+
+def _measure_field(
+    measure: Measure, x: Array, host_offset: Array | None, bank: Bank, footprint: Footprint | None
+) -> tuple[Any, Array]:
+    standard, offset, scale = _standardise(x, bank, None if footprint is None else footprint.support)
+    result = measure(Layers(standard, bank, footprint))
+    raw = measure.rescale(result, offset if host_offset is None else offset + host_offset, scale)
+
+    def held(before: Array, after: Array) -> Array:
+        lost = (abs(after) < jnp.finfo(after.dtype).tiny) & (abs(before) > jnp.finfo(after.dtype).eps)
+        return jnp.all(jnp.isfinite(after) & ~lost)
+
+    def is_number(leaf: Array) -> bool:
+        return jnp.issubdtype(leaf.dtype, jnp.inexact)
+
+    pairs = zip(jax.tree.leaves(result), jax.tree.leaves(raw), strict=True)
+    sound = jnp.stack([held(before, after) for before, after in pairs if is_number(after)]).all()
+    # A factor, not a selection, so that the gradient is NaN too.
+    poison = jnp.where(sound, 1, jnp.nan).astype(bank.dtype)
+    return jax.tree.map(lambda leaf: leaf * poison if is_number(leaf) else leaf, raw), sound
+
+
+def _standardise(x: Array, bank: Bank, support: Array | None) -> tuple[Array, Array, Array]:
+    """Centre each channel and bring it to order one, so that no sum of squares leaves the range of floats.
+
+    The scale is NaN for a channel that has missing values or no data.
+    """
+    flat = x.reshape(len(x), -1)
+    where = None if support is None else support.ravel() > 0
+    count = bank.size if where is None else where.sum(dtype=bank.dtype)
+
+    def on_data(values: Array) -> Array:
+        return values if where is None else jnp.where(where, values, 0)
+
+    flat = on_data(flat)
+    offset = jnp.zeros(len(x), x.dtype)
+    if not bank.wavelets.spin:
+        # Differences from a pixel are exactly 0 in a constant field, where a mean would be rounded.
+        pivot = flat[:, 0 if where is None else where.argmax(), None]
+        offset = pivot[:, 0] + on_data(flat - pivot).sum(-1) / count
+    centred = on_data(flat - offset[:, None])
+    spread = jax.lax.stop_gradient(jnp.where(is_missing(flat), jnp.nan, abs(centred)).sum(-1) / count)
+    scale = jnp.where(spread == 0, 1, spread)
+    dtype = working_dtype(x, bank)
+    return (centred / scale[:, None]).astype(dtype).reshape(x.shape), offset.astype(dtype), scale.astype(bank.dtype)

@@ -1,0 +1,53 @@
+"""Isotropic power spectra in the bank's bands."""
+
+import dataclasses
+
+import numpy as np
+from jaxtyping import Array, ArrayLike, Float
+
+from jscat.banks.base import Bank
+from jscat.pytree import pytree, static
+from jscat.statistics.evaluate import evaluate
+from jscat.statistics.layers import Layers
+
+
+@pytree
+class PowerSpectrum:
+    """Mean power by band. White noise of variance v has power v times the size of a pixel.
+
+    Attributes:
+        power: P(k) on a grid, C_ℓ on the sphere.
+    """
+
+    power: Float[Array, "... band"]
+    bands: tuple[tuple[float, ...], tuple[float, ...]] = static()
+
+    @property
+    def wavenumber(self) -> np.ndarray:
+        """The centre of each band: radians per unit of spacing on a grid, the multipole on the sphere."""
+        return np.array(self.bands[0])
+
+    @property
+    def modes(self) -> np.ndarray:
+        """About how many independent modes each band holds on the whole domain."""
+        return np.array(self.bands[1])
+
+    def __repr__(self) -> str:
+        k = self.wavenumber
+        return f"PowerSpectrum(power{list(np.shape(self.power))}, {len(k)} bands from {k[0]:.3g} to {k[-1]:.3g})"
+
+
+@dataclasses.dataclass(frozen=True)
+class _SpectrumMeasure:
+    def __call__(self, layers: Layers) -> PowerSpectrum:
+        power = layers.bank.band_powers(layers.signals, layers.footprint).trace(axis1=1, axis2=2)
+        centres, modes = layers.bank.bands
+        return PowerSpectrum(power[:, None], (tuple(centres.tolist()), tuple(modes.tolist())))
+
+    def rescale(self, result: PowerSpectrum, offset: Array, scale: Array) -> PowerSpectrum:
+        return dataclasses.replace(result, power=result.power * scale * scale)
+
+
+def power_spectrum(x: ArrayLike, bank: Bank, mask: ArrayLike | None = None) -> PowerSpectrum:
+    """The isotropic power spectrum of each field in a batch, in bands."""
+    return evaluate(_SpectrumMeasure(), x, bank, mask)

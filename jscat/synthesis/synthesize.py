@@ -1,0 +1,172 @@
+"""New fields with the statistics of a given one."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import Array, ArrayLike, PRNGKeyArray
+
+from jscat.banks.base import Bank, check_count
+from jscat.statistics.inputs import check_field, is_missing
+from jscat.synthesis.match import Match, match
+from jscat.synthesis.minimize import Minimum, minimize
+from jscat.synthesis.model import Bounded, FieldModel, KeepPixels, half_whitening, own_power, random_start
+from jscat.synthesis.result import Result, stack_histories
+from jscat.synthesis.solver import as_pytree
+from jscat.synthesis.target import Target, Units, describe
+
+STEPS = 160
+# Below this share of the loss that chance alone leaves, more steps would only fit the target's own noise.
+_NOISE_SHARE = 0.01
+
+Bounds = tuple[float | None, float | None]
+Extra = Callable[[Array], Array]
+
+
+def synthesize(
+    x: ArrayLike | Target,
+    bank: Bank,
+    *,
+    key: PRNGKeyArray,
+    samples: int | Sequence[int] = 1,
+    mask: ArrayLike | None = None,
+    channels: bool = False,
+    init: ArrayLike | None = None,
+    given: Mapping[int, ArrayLike] | None = None,
+    bounds: Bounds | None = None,
+    weights: Mapping[str, float] | None = None,
+    extra: Extra | None = None,
+    steps: int = STEPS,
+    **options: Any,
+) -> Result:
+    """Make new fields with the statistics of `x`. Each sample is fitted alone, and matches by itself.
+
+    Args:
+        x: a field, or its `describe`. Leading axes are an ensemble, whose members the samples take in turn.
+        bank: sets the shape of the samples, which need not be that of a described target.
+        samples: how many to make, or their numbers. A sample depends only on the key and its number.
+        mask: 1 where `x` has data. The samples are complete.
+        channels: whether the last leading axis of `x` holds channels, to be made jointly.
+        init: a field to start from, or one for each sample, in the target's units.
+        given: channels to hold fixed, by number. The others are made to go with them.
+        bounds: the least and the greatest value allowed; None for no limit.
+        weights: factors on the terms of the loss, as for `match`.
+        extra: a term to add to the loss: a function of one field in the target's units.
+        steps: the most steps for each sample.
+        options: for `minimize`, such as `optimizer`, `callback` and `progress`.
+
+    Example:
+        >>> import jscat
+        >>> x = jscat.datasets.cosmic_web((32, 32))
+        >>> bank = jscat.fourier_bank(x.shape, boundary="periodic")
+        >>> synthesize(x, bank, key=jax.random.key(0), samples=2, steps=20).fields.shape
+        (2, 32, 32)
+    """
+    target = as_target(x, bank, mask, channels)
+    numbers = sample_numbers(samples)
+    members = np.random.default_rng(np.asarray(jax.random.key_data(key))).permutation(target.pixels.size)
+    starts = None if init is None else check_like("init", init, target, bank, len(numbers))
+    fields, runs = [], []
+    for place, number in enumerate(numbers):
+        member = target.member(members[number % len(members)])
+        term = match(member, bank, weights=weights)
+        if starts is None:
+            start = random_start(jax.random.fold_in(key, number), member, bank)
+        else:
+            start = term.units.standardise(starts[place]).astype(bank.dtype)
+        keep, values = _given_channels(given or {}, member, bank)
+        held = (KeepPixels(term.units.form.split(keep * (1 + 1j)).real > 0, term.units.standardise(values).astype(bank.dtype)),) if given else ()
+        model = FieldModel(start, half_whitening(own_power(member, bank), bank), (*bounded(bounds, term.units), *held))
+        field, run = fit(term, model, extra, steps, options)
+        fields.append(np.where(keep, values, restore(field, term.units, bounds)))
+        runs.append(run)
+    return collect(fields, runs)
+
+
+def as_target(x: ArrayLike | Target, bank: Bank, mask: ArrayLike | None, channels: bool) -> Target:
+    if not isinstance(x, Target):
+        return describe(x, bank, mask, channels=channels)
+    if mask is not None:
+        raise ValueError("A described target is measured already: give the mask to describe instead.")
+    if channels and not x.units.form.channels:
+        raise ValueError("This target was described without channels: give channels=True to describe.")
+    return x
+
+
+def sample_numbers(samples: int | Sequence[int]) -> list[int]:
+    if isinstance(samples, Sequence) and len(samples):
+        return [check_count("a sample's number", number, least=0) for number in samples]
+    return list(range(check_count("samples", samples)))
+
+
+def field_shape(target: Target, bank: Bank) -> tuple[int, ...]:
+    form = target.units.form
+    return (target.quantiles.shape[-2] // (1 + form.is_complex),) * form.channels + bank.shape
+
+
+def check_like(name: str, fields: ArrayLike, target: Target, bank: Bank, count: int) -> np.ndarray:
+    """`count` complete fields like the samples, from that many or from one."""
+    array, shape = check_field(fields, bank, name=name), field_shape(target, bank)
+    if array.shape not in (shape, (1, *shape), (count, *shape)):
+        raise ValueError(f"{name} must have shape {shape} or {(count, *shape)}, not {array.shape}.")
+    return np.broadcast_to(_complete(name, array, target), (count, *shape))
+
+
+def _complete(name: str, array: Any, target: Target) -> np.ndarray:
+    if np.ma.is_masked(array) or is_missing(np.asarray(array)).any():
+        raise ValueError(f"{name} has masked, NaN, infinite or UNSEEN values; it must be complete.")
+    if array.dtype.kind == "c" and not target.units.form.is_complex:
+        raise ValueError(f"{name} is complex, but the target is real.")
+    return np.asarray(array)
+
+
+def _given_channels(given: Mapping[int, ArrayLike], target: Target, bank: Bank) -> tuple[np.ndarray, np.ndarray]:
+    shape, form = field_shape(target, bank), target.units.form
+    keep, values = np.zeros(shape, bool), np.zeros(shape, np.result_type(form.precision, 1j if form.is_complex else 1))
+    for channel, field in given.items():
+        if not form.channels or channel not in range(shape[0]) or np.shape(field) != bank.shape:
+            raise ValueError(f"given needs channels=True, and maps a channel's number to a field of shape {bank.shape}.")
+        keep[channel], values[channel] = True, _complete("given", check_field(field, bank), target)
+    return keep, values
+
+
+def bounded(bounds: Bounds | None, units: Units) -> tuple[Bounded, ...]:
+    """The bounds as a constraint on standardised channels, if there are any."""
+    if bounds is None:
+        return ()
+    if len(bounds) != 2 or units.form.is_complex:
+        raise ValueError(f"bounds must be (least, greatest) for a real field, not {bounds!r}.")
+    low, high = (default if bound is None else float(bound) for bound, default in zip(bounds, (-np.inf, np.inf), strict=True))
+    if not low < high:
+        raise ValueError(f"The lower bound must lie below the upper one: {bounds!r}.")
+    ones = np.ones((1,) * (units.form.channels + len(units.form.shape)))
+    return (Bounded(*(units.standardise(b * ones).astype(np.float32) if np.isfinite(b) else None for b in (low, high))),)
+
+
+def restore(x: ArrayLike, units: Units, bounds: Bounds | None) -> np.ndarray:
+    """A standardised field in the user's units, where rounding must not take it past its bounds."""
+    field = units.restore(np.asarray(x))
+    return field if bounds is None else np.clip(field, *bounds)
+
+
+def fit(term: Match, model: FieldModel, extra: Extra | None, steps: int, options: dict) -> tuple[Array, Minimum]:
+    """The model's field that best meets the term."""
+    stopping = {"tolerance": 0.01} | ({} if extra else {"good_enough": _NOISE_SHARE * term.noise_level})
+    args = (term, model, extra and as_pytree(extra))
+    run = minimize(_loss, np.zeros_like(model.start), args=args, steps=steps, **stopping | options)
+    return render(model, run.x), run
+
+
+def _loss(z: Array, term: Match, model: FieldModel, extra: Extra | None) -> Array:
+    x = model(z)
+    return term.loss(x) + (0 if extra is None else extra(term.units.restore(x)))
+
+
+@jax.jit
+def render(model: FieldModel, z: Array) -> Array:
+    return model(z)
+
+
+def collect(fields: Sequence[np.ndarray], runs: Sequence[Minimum]) -> Result:
+    return Result(np.stack(fields), tuple(run.status for run in runs), *stack_histories([run.history for run in runs]))
