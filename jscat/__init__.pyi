@@ -17,3 +17,9 @@ from .synthesis.solver import solver as solver
 from .synthesis.synthesize import synthesize as synthesize
 from .synthesis.target import Target as Target
 from .synthesis.target import describe as describe
+from . import plot as plot
+from .io.files import read_field as read_field
+from .io.files import write_field as write_field
+from .io.store import load as load
+from .io.store import save as save
+from .statistics.coverage import frequency_coverage as frequency_coverage

@@ -2,6 +2,7 @@
 
 import itertools
 
+import jax
 import numpy as np
 
 
@@ -94,3 +95,29 @@ def gaussian_field(shape, slope, seed):
 
 def lognormal_field(shape, seed=0):
     return np.exp(0.7 * gaussian_field(shape, -len(shape) - 0.5, seed))
+
+
+def increment_kurtosis(x, lags=(1, 2, 4, 8)):
+    steps = [np.concatenate([(x - np.roll(x, lag, axis)).ravel() for axis in range(x.ndim)]) for lag in lags]
+    return np.array([np.mean(d**4) / np.mean(d**2) ** 2 for d in steps])
+
+
+def likeness(a, b):
+    """The largest correlation of two periodic fields' increments over all shifts: 1 for a copy."""
+    a, b = (np.fft.fftn(x - np.roll(x, 1, 0)) for x in (a, b))
+    return np.fft.fftn(a * b.conj()).real.max() / np.linalg.norm(a) / np.linalg.norm(b)
+
+
+def check_gradient(function, *point):
+    """Reverse mode against a central difference along one random direction in each argument."""
+    rng = np.random.default_rng(0)
+    gradients = jax.grad(function, range(len(point)))(*point)
+    for n, gradient in enumerate(gradients):
+        direction = jax.tree.map(lambda leaf: rng.normal(size=leaf.shape), point[n])
+
+        def moved(step, n=n, direction=direction):
+            return function(*point[:n], jax.tree.map(lambda p, d: p + step * d, point[n], direction), *point[n + 1 :])
+
+        slope = sum(map(np.vdot, jax.tree.leaves(gradient), jax.tree.leaves(direction)))
+        assert slope != 0
+        np.testing.assert_allclose((moved(1e-6) - moved(-1e-6)) / 2e-6, slope, rtol=1e-5)

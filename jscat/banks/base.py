@@ -6,6 +6,7 @@ flat axis, in an order that is the bank's own.
 
 import abc
 import dataclasses
+import json
 import math
 from collections.abc import Callable
 from typing import Any, Self
@@ -65,6 +66,7 @@ class Footprint:
         pixels: the weights of the pixels, by region.
         weights: by stage, the weights of its points, by region and scale. Each set sums to one.
         known: by stage, how far each point's wavelet coefficient rests on data; None if `support` is.
+        tapers: by stage, the smooth factor that lowers the weights near holes; None if `support` is.
         valid: by region and scale, whether enough data is left.
     """
 
@@ -72,6 +74,7 @@ class Footprint:
     pixels: Float[Array, "region pixel"]
     weights: tuple[Float[Array, "region scale point"], ...]
     known: tuple[Float[Array, "scale point"], ...] | None
+    tapers: tuple[Float[Array, "scale point"], ...] | None
     valid: Bool[Array, "region scale"]
 
 
@@ -85,6 +88,7 @@ class Bank(abc.ABC):
         wavelets: the wavelets' definition and labels.
         stages: the scales of each stage.
         has_edges: whether the domain ends somewhere, so that even a complete field needs a footprint.
+        settings: the geometry and the arguments that build this bank, as JSON, but for any `pixels`.
     """
 
     filters: PyTree
@@ -92,6 +96,7 @@ class Bank(abc.ABC):
     wavelets: Wavelets = static()
     stages: tuple[range, ...] = static()
     has_edges: bool = static()
+    settings: str = static()
 
     @property
     def scales(self) -> int:
@@ -117,11 +122,19 @@ class Bank(abc.ABC):
         return dataclasses.replace(self, filters=filters)
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}(shape={self.shape}, {self.wavelets}, {self._edges()})"
+        settings = json.loads(self.settings)
+        layout = settings.get("ordering") or " by ".join(dict.fromkeys(settings["boundary"]))
+        return f"{type(self).__name__}(shape={self.shape}, {layout}, {self.wavelets}, {self.dtype})"
 
-    @abc.abstractmethod
-    def _edges(self) -> str:
-        """How the domain is laid out and where it ends, in words."""
+    def finest(self, octaves: int) -> Self:
+        """The bank with no more than its first few stages."""
+        stages = self.stages[:octaves]
+        wavelets = dataclasses.replace(self.wavelets, wavenumbers=self.wavelets.wavenumbers[: stages[-1].stop])
+        return dataclasses.replace(self, stages=stages, wavelets=wavelets)
+
+    def turning(self, count: int) -> np.ndarray:
+        """Which of `count` real channels have spin: the halves of complex ones, or the Q and U of I, Q, U."""
+        return (np.arange(count) >= count % 2) & bool(self.wavelets.spin)
 
     # The first layer.
 
@@ -177,7 +190,7 @@ class Bank(abc.ABC):
     @abc.abstractmethod
     def band_powers(
         self, signals: list[Array], footprint: Footprint | None
-    ) -> Float[Array, "region field field band"]:
+    ) -> Float[Array, "field field band"]:
         """The auto and cross spectra of the fields in `analyse`'s result."""
 
     def detailed_spectrum(self, x: Array, support: Array | None) -> Float[Array, "field mode"] | None:

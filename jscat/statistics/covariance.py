@@ -103,21 +103,24 @@ class Covariance(Coefficients):
         pairs = self.pairs or ((0, 0),)
         first, second = (np.array([pairs.index((c, c)) for c in side]) for side in zip(*pairs, strict=True))
         s2, s4 = (np.real(s).astype(float).reshape(len(pairs), *s.shape[-n:]) for s, n in ((self.s2, 2), (self.s4, 4)))
-        power = s2 + floor
+        power = abs(s2) + floor
         scales = s2.shape[1]
         j1, j2, j3 = scale_tuples(scales, 3)
         k1, k2 = scale_tuples(scales, 2)
         # Sampling errors follow the power of each filtered envelope. Weighting by them in full lets the many
         # faint coefficients swamp the rest, so the yardstick leans only part of the way from s2.
         size = np.ones((len(pairs), scales, scales, *s4.shape[-2:]))
-        filtered = np.einsum("ptaal->ptal", s4[:, j1 == j2]) + floor
+        filtered = abs(np.einsum("ptaal->ptal", s4[:, j1 == j2])) + floor
         size[:, k1, k2] = (power[:, k1, :, None] ** (1 - _LEAN) * filtered ** _LEAN) ** -0.5
         a, b = power[first] ** -0.5, power[second] ** -0.5
+        # The coarse scales' power is what the eye sees first, so it counts for more than its error warrants.
+        k = np.array(self.wavelets.wavenumbers)[:, None]
+        lift = (k[0] / k) ** (len(self.wavelets.spacing) / 4)
         factors = {
             "mean": np.ones(len(pairs)),
             "variance": np.ones(len(pairs)),
-            "s1": 2 * np.sqrt(a * b),
-            "s2": a * b,
+            "s1": 2 * np.sqrt(a * b) * lift,
+            "s2": a * b * lift,
             "s3": size[second][:, k1, k2] * a[:, k2, None],
             "s4": size[first][:, j1, j3, :, None] * size[second][:, j2, j3, None],
         }

@@ -16,7 +16,9 @@ from jscat.statistics.inputs import (
     Inputs,
     check_inputs,
     explain_refusal,
+    has_spin,
     is_missing,
+    share_among_spin,
     to_working_precision,
     working_dtype,
 )
@@ -112,13 +114,12 @@ def _standardise(x: Array, bank: Bank, support: Array | None) -> tuple[Array, Ar
         return values if where is None else jnp.where(where, values, 0)
 
     flat = on_data(flat)
-    offset = jnp.zeros(len(x), x.dtype)
-    if not bank.wavelets.spin:
-        # Differences from a pixel are exactly 0 in a constant field, where a mean would be rounded.
-        pivot = flat[:, 0 if where is None else where.argmax(), None]
-        offset = pivot[:, 0] + on_data(flat - pivot).sum(-1) / count
+    # Differences from a pixel are exactly 0 in a constant field, where a mean would be rounded.
+    pivot = flat[:, 0 if where is None else where.argmax(), None]
+    offset = (pivot[:, 0] + on_data(flat - pivot).sum(-1) / count) * ~has_spin(x, bank)
     centred = on_data(flat - offset[:, None])
     spread = jax.lax.stop_gradient(jnp.where(is_missing(flat), jnp.nan, abs(centred)).sum(-1) / count)
+    spread = spread if jnp.iscomplexobj(x) else share_among_spin(spread, has_spin(x, bank))
     scale = jnp.where(spread == 0, 1, spread)
     dtype = working_dtype(x, bank)
     return (centred / scale[:, None]).astype(dtype).reshape(x.shape), offset.astype(dtype), scale.astype(bank.dtype)

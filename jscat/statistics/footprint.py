@@ -12,7 +12,7 @@ from jscat.kernels.reductions import contract
 # matter, so where every point is near a hole, the best placed ones carry the mean.
 _STEEPNESS = 8.0
 # A scale is valid if the points that count have, on average, this share of their wavelet on data.
-_LEAST_COVERAGE = 0.75
+_LEAST_COVERAGE = 0.8
 
 
 def find_footprint(bank: Bank, mask: Array | None, regions: Array | None) -> Footprint | None:
@@ -29,19 +29,21 @@ def find_footprint(bank: Bank, mask: Array | None, regions: Array | None) -> Foo
     support = None if whole else (mask > 0).astype(bank.dtype)
     coverage = None if support is None else bank.coverage(support)
 
-    weights, valid = [], []
+    tapers, weights, valid = [], [], []
     for stage, lowered in enumerate(bank.lower(pixels)):
         if coverage is None:
             covered = jnp.ones((len(bank.stages[stage]), 1), bank.dtype)
         else:
             covered = coverage[stage][1]
-        weights.append(_unit_sum(lowered[:, None] * jnp.exp(_STEEPNESS * (covered - 1))))
+        tapers.append(jnp.exp(_STEEPNESS * (covered - 1)))
+        weights.append(_unit_sum(lowered[:, None] * tapers[-1]))
         valid.append((weights[-1] * covered).sum(-1) >= _LEAST_COVERAGE)
     return Footprint(
         support=support,
         pixels=_unit_sum(pixels.reshape(len(pixels), -1)),
         weights=tuple(weights),
         known=None if coverage is None else tuple(known for known, _ in coverage),
+        tapers=None if coverage is None else tuple(tapers),
         valid=jnp.concatenate(valid, -1),
     )
 

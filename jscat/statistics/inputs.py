@@ -58,8 +58,6 @@ def check_field(x: ArrayLike, bank: Bank, channels: bool = False, name: str = "T
         )
     if array.size == 0:
         raise ValueError(f"{name} has shape {array.shape}, so there is nothing to compute.")
-    if bank.wavelets.spin and array.dtype.kind != "c":
-        raise ValueError("A spin-2 bank takes the complex field Q + 1j*U; this one is real.")
     return array
 
 
@@ -81,6 +79,8 @@ def check_inputs(x: ArrayLike, bank: Bank, mask: Any, regions: Any, channels: bo
     """Check and align the arrays. The field keeps its precision."""
     field = check_field(x, bank, channels)
     ndim = len(bank.shape)
+    if bank.wavelets.spin and field.dtype.kind != "c" and not (channels and field.shape[-2] in (2, 3)):
+        raise ValueError("A spin-2 bank takes the complex field Q + 1j*U, or real channels (Q, U) or (I, Q, U).")
     if mask is not None:
         mask = check_weights("mask", mask, bank, most=1)
         try:
@@ -115,6 +115,19 @@ def working_dtype(x: Any, bank: Bank) -> np.dtype:
     return np.result_type(bank.dtype, np.complex64) if x.dtype.kind == "c" else bank.dtype
 
 
+def has_spin(x: Any, bank: Bank) -> np.ndarray:
+    """By channel. A field with spin has no mean to take off, as a constant is singular at the poles."""
+    count = x.shape[-1 - len(bank.shape)]
+    return bank.turning(2 * count if x.dtype.kind == "c" else count)[:count]
+
+
+def share_among_spin(values: Any, turning: np.ndarray) -> Any:
+    """The mean over each Q and U on the last axis: they mix as frames turn, so they need one scale."""
+    pair = np.flatnonzero(turning)
+    partner = np.append(np.flatnonzero(~turning), np.roll(pair, len(pair) // 2))
+    return (values + values[..., partner]) / 2 if turning.any() else values
+
+
 def with_data(inputs: Inputs, bank: Bank) -> Any:
     """Which pixels hold data, as something that broadcasts against `inputs.x`."""
     if inputs.mask is None:
@@ -135,13 +148,14 @@ def to_working_precision(inputs: Inputs, bank: Bank) -> Inputs:
         offset = x.mean(axes, keepdims=True, where=where)
         # UNSEEN must reach the device as it is, to be recognised there.
         unseen = np.any(abs(offset) > 1e18) and (is_missing(x) & where).any()
-        offset = np.zeros_like(offset) if unseen or bank.wavelets.spin else offset
+        offset = offset * (~has_spin(x, bank) & (not unseen)).reshape(-1, *(1,) * len(axes))
         centred = np.subtract(x, offset, out=np.empty(x.shape, dtype), casting="same_kind")
+        narrow = offset.reshape(x.shape[: axes[0]]).astype(dtype)
     if np.any(abs(offset) < 1e-25):
         spread = np.max(abs(x - offset), axes, where=where, initial=0)
         if np.any((spread > 0) & (spread < 1e-25)):
             raise ValueError(_out_of_range(spread[spread > 0].min(), bank))
-    return inputs._replace(x=centred, offset=offset.reshape(x.shape[: axes[0]]).astype(dtype))
+    return inputs._replace(x=centred, offset=narrow)
 
 
 def refuse_missing(inputs: Inputs, bank: Bank) -> None:

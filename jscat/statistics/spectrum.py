@@ -40,9 +40,9 @@ class PowerSpectrum:
 @dataclasses.dataclass(frozen=True)
 class _SpectrumMeasure:
     def __call__(self, layers: Layers) -> PowerSpectrum:
-        power = layers.bank.band_powers(layers.signals, layers.footprint).trace(axis1=1, axis2=2)
+        power = layers.bank.band_powers(layers.signals, layers.footprint).trace()
         centres, modes = layers.bank.bands
-        return PowerSpectrum(power[:, None], (tuple(centres.tolist()), tuple(modes.tolist())))
+        return PowerSpectrum(power[None, None], (tuple(centres.tolist()), tuple(modes.tolist())))
 
     def rescale(self, result: PowerSpectrum, offset: Array, scale: Array) -> PowerSpectrum:
         return dataclasses.replace(result, power=result.power * scale * scale)

@@ -16,12 +16,12 @@ from jscat.statistics.coefficients import Coefficients
 from jscat.statistics.evaluate import Measure
 from jscat.statistics.footprint import find_footprint
 from jscat.statistics.layers import Layers
-from jscat.synthesis.summary import FLOOR, TERMS, Summary, summarise
+from jscat.synthesis.summary import BULK_OCTAVES, FLOOR, TERMS, Summary, has_heavy_tails, summarise
 from jscat.synthesis.target import Target, Units, check_suits
 
 
 # How much each term counts beside the wavelet coefficients.
-_STRENGTH = {"scattering": 1.0, "spectrum": 0.25, "histogram": 0.15, "tails": 0.2, "grain": 3.0}
+_STRENGTH = {"scattering": 1.0, "spectrum": 0.25, "histogram": 0.15, "tails": 0.2, "grain": 3.0, "bulk": 1.0}
 
 
 @pytree
@@ -44,8 +44,9 @@ class Match:
 
     def __call__(self, field: ArrayLike) -> Array:
         """The loss of one field, in the target's units."""
-        return self.loss(self.units.standardise(jnp.asarray(field)).astype(self.bank.dtype))
+        return self.loss(self.units.standardise(namespace(field).asarray(field)).astype(self.bank.dtype))
 
+    @jax.jit
     def loss(self, x: Array) -> Array:
         """The loss of standardised real channels."""
         return sum(self.losses(x).values(), jnp.zeros((), x.dtype))
@@ -61,8 +62,7 @@ class Match:
 
 def _flatten(summary: Summary) -> dict[str, Array]:
     features = {name: values for name, values in summary._asdict().items() if values is not None}
-    if "scattering" in features:
-        features["scattering"] = summary.scattering.flatten()
+    features |= {name: values.flatten() for name, values in features.items() if isinstance(values, Coefficients)}
     if "spectrum" in features:
         features["spectrum"] = _log_and_coherence(summary.spectrum)
     return {name: values.ravel() for name, values in features.items()}
@@ -96,50 +96,57 @@ def match(
 
     Args:
         target: one described field; for an ensemble, take `target.member(i)`.
-        weights: factors on the terms "scattering", "spectrum", "histogram", "tails" and "grain".
-            0 switches one off.
+        weights: factors on the terms "scattering", "spectrum", "histogram", "tails", "grain" and
+            "bulk". 0 switches one off.
         mask: where to measure the field that is being fitted.
     """
     check_suits(target, bank)
     if target.ensemble_shape:
         raise ValueError(f"match takes one field, not an ensemble of {target.ensemble_shape}: use target.member(i).")
-    factors = check_weights(weights)
     target = target.member(0)
-    # A wavelet averages over about 2^j pixels on each axis, and a coarse scale has few such patches.
-    k = np.array(bank.wavelets.wavenumbers)
-    patches = (k / k[0]) ** len(bank.wavelets.spacing)
-    valid = np.zeros(bank.scales, bool)
-    common = min(bank.scales, len(target.wavelets.wavenumbers))
-    valid[:common] = target.summary.scattering.valid.reshape(-1, len(target.wavelets.wavenumbers))[0, :common]
-    by_scale = valid * patches
-
-    goal, weight = {}, {}
-    pixels = min(float(target.pixels), bank.size)
-    goal["scattering"], weight["scattering"] = _coefficient_term(target, bank, by_scale)
-    tails = np.zeros((len(target.quantiles), bank.scales, bank.orientations))
-    tails[:, :common] = target.summary.tails[:, :common]
-    goal["tails"], weight["tails"] = tails, np.broadcast_to(by_scale[:, None], tails.shape)
-    centres, modes = bank.bands
-    goal["spectrum"] = _log_and_coherence(spectrum_in_bands(target, bank))
-    measured = (centres > target.bands[0] / 1.1) & (centres < target.bands[-1] * 1.1)
-    weight["spectrum"] = np.broadcast_to(measured * (modes / modes.max()) ** 0.5, goal["spectrum"].shape)
-    goal["grain"], weight["grain"] = target.summary.grain, np.ones(len(target.quantiles))
-    shares = goal["histogram"] = target.summary.histogram
-    weight["histogram"] = 1 / (shares * (1 - shares) + 1 / target.pixels)
+    factors = check_weights(weights)
+    if not has_heavy_tails(target.quantiles):
+        factors.pop("bulk", None)
+    terms = {name: _goal_and_weight(name, target, bank) for name in factors}
+    counted = sum(factors[name] * np.count_nonzero(weight) for name, (_, weight) in terms.items())
 
     def table(values: np.ndarray) -> np.ndarray:
         return np.ravel(values).astype(bank.dtype)
 
     return Match(
-        goal={name: table(goal[name]) for name in factors},
-        weight={name: table(weight[name] * factor * _STRENGTH[name]) for name, factor in factors.items()},
-        noise_level=sum(f * np.count_nonzero(weight[name]) for name, f in factors.items()) / pixels,
+        goal={name: table(goal) for name, (goal, _) in terms.items()},
+        weight={name: table(weight * factors[name] * _STRENGTH[name]) for name, (_, weight) in terms.items()},
+        noise_level=counted / min(float(target.pixels), bank.size),
         bank=bank,
         mask=None if mask is None else np.broadcast_to(mask, bank.shape).astype(bank.dtype),
         quantiles=target.quantiles.astype(bank.dtype),
         units=dataclasses.replace(target.units, form=target.units.form._replace(shape=bank.shape)),
         measure=target.measure,
     )
+
+
+def _goal_and_weight(name: str, target: Target, bank: Bank) -> tuple[np.ndarray, np.ndarray]:
+    """One term's target values laid out for this bank, and weights that follow their sampling errors."""
+    values = getattr(target.summary, name)
+    # A wavelet averages over about 2^j pixels on each axis, and a coarse scale has few such patches.
+    k = np.array(bank.wavelets.wavenumbers)
+    common = min(bank.scales, len(target.wavelets.wavenumbers))
+    valid = target.summary.scattering.valid.reshape(-1, len(target.wavelets.wavenumbers))[0, :common]
+    by_scale = np.pad(valid, (0, bank.scales - common)) * (k / k[0]) ** len(bank.wavelets.spacing)
+    if isinstance(values, Coefficients):
+        return _coefficient_term(values, bank.finest(BULK_OCTAVES) if name == "bulk" else bank, by_scale)
+    if name == "tails":
+        goal = np.pad(values[:, :common], [(0, 0), (0, bank.scales - common), (0, 0)])
+        return goal, np.broadcast_to(by_scale[:, None], goal.shape)
+    if name == "spectrum":
+        centres, modes = bank.bands
+        goal = _log_and_coherence(spectrum_in_bands(target, bank))
+        measured = (centres > target.bands[0] / 1.1) & (centres < target.bands[-1] * 1.1)
+        return goal, np.broadcast_to(measured * np.sqrt(modes / modes.max()), goal.shape)
+    weight = np.ones(values.shape)
+    if name == "histogram":
+        weight[:, :-2] = 1 / (values[:, :-2] * (1 - values[:, :-2]) + 1 / target.pixels)
+    return values, weight
 
 
 def spectrum_in_bands(target: Target, bank: Bank) -> np.ndarray:
@@ -156,9 +163,8 @@ def spectrum_in_bands(target: Target, bank: Bank) -> np.ndarray:
     return np.where(np.eye(len(moved), dtype=bool)[..., None], 1, moved) * amplitude * amplitude[:, None]
 
 
-def _coefficient_term(target: Target, bank: Bank, by_scale: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _coefficient_term(own: Coefficients, bank: Bank, by_scale: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The target's coefficients and their weights, laid out as this bank's vector."""
-    own: Coefficients = target.summary.scattering
     scales = own.labels()["scale"]
     wanted = dataclasses.replace(own, wavelets=bank.wavelets).labels()["scale"]
     factors = own.emphasis(FLOOR).flatten()

@@ -75,8 +75,8 @@ def minimize(
 
     Example:
         >>> result = minimize(lambda x: ((x - 3.0) ** 2).sum(), np.zeros(2))
-        >>> result.x.round(3).tolist(), str(result.status)
-        ([3.0, 3.0], 'converged')
+        >>> np.allclose(result.x, 3), str(result.status)
+        (True, 'converged')
     """
     check_count("steps", steps)
     method = solver(loss, **options)

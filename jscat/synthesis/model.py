@@ -9,9 +9,9 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jscat.banks.base import Bank
-from jscat.pytree import pytree
+from jscat.pytree import namespace, pytree
 from jscat.synthesis.match import spectrum_in_bands
-from jscat.synthesis.summary import FLOOR, quantile_levels
+from jscat.synthesis.summary import FLOOR, has_heavy_tails, quantile_levels
 from jscat.synthesis.target import Target
 
 
@@ -32,6 +32,37 @@ class FieldModel:
         for constrain in self.constraints:
             x = constrain(x)
         return x
+
+
+@pytree
+class Warp:
+    """A rising, piecewise linear map of each channel: `values` at `knots`, and straight on beyond them."""
+
+    knots: Float[Any, "channel knot"]
+    values: Float[Any, "channel knot"]
+
+    def __call__(self, g: Any) -> Any:
+        xp = namespace(self, g)
+        knots, values = (table.T.reshape(-1, len(g), *(1,) * (g.ndim - 1)) for table in (self.knots, self.values))
+        slopes = (values[1:] - values[:-1]) / (knots[1:] - knots[:-1])
+        # Counting from the middle keeps the common values exact, however far out the ends are.
+        middle = len(knots) // 2
+        x = values[middle]
+        for n, slope in enumerate(slopes):
+            low, high = None if n == 0 else knots[n], None if n == len(slopes) - 1 else knots[n + 1]
+            x = x + slope * (xp.clip(g, low, high) - knots[n + (n < middle)])
+        return x
+
+    def inverse(self) -> "Warp":
+        return Warp(self.values, self.knots)
+
+
+def warp_for(quantiles: np.ndarray) -> Warp:
+    """Steps are smaller where the target's values crowd together, and larger in its tails."""
+    gaps = np.maximum(np.diff(quantiles[:, 1:-1:4].astype(float)), 0.01)
+    values = quantiles[:, 1:2] + np.pad(gaps.cumsum(-1), ((0, 0), (1, 0)))
+    knots = np.pad((gaps / (gaps / np.median(gaps, -1, keepdims=True)) ** 0.25).cumsum(-1), ((0, 0), (1, 0)))
+    return Warp((knots - knots[:, 3:4]).astype(quantiles.dtype), values.astype(quantiles.dtype))
 
 
 @pytree
@@ -74,6 +105,15 @@ def half_whitening(power: np.ndarray, bank: Bank) -> Callable[[Array], Array]:
 @jax.jit
 def _radial_filter(bank: Bank, gain: Array) -> Callable[[Array], Array]:
     return bank.radial_filter(gain)
+
+
+def field_model(start: np.ndarray, target: Target, bank: Bank, constraints: tuple = ()) -> FieldModel:
+    """The model that gives `start` at z = 0, shaped for fields like the target."""
+    smooth = half_whitening(own_power(target, bank), bank)
+    if not has_heavy_tails(target.quantiles):
+        return FieldModel(start, smooth, constraints)
+    warp = warp_for(target.quantiles.astype(bank.dtype))
+    return FieldModel(warp.inverse()(start), smooth, (warp, *constraints))
 
 
 def random_start(key: PRNGKeyArray, target: Target, bank: Bank) -> np.ndarray:

@@ -1,5 +1,7 @@
-"""The statistics that synthesis matches: wavelet coefficients, and three cheap ones that these leave loose."""
+"""The statistics that synthesis matches: wavelet coefficients, and a few that these leave loose."""
 
+import dataclasses
+import statistics
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
@@ -14,48 +16,75 @@ from jscat.statistics.coefficients import Coefficients
 from jscat.statistics.evaluate import Measure
 from jscat.statistics.layers import Layers
 
-TERMS = ("scattering", "spectrum", "histogram", "tails", "grain")
+TERMS = ("scattering", "spectrum", "histogram", "tails", "grain", "bulk")
 # Powers of a standardised field below this are rounding noise.
 FLOOR = 1e-12
+BULK_OCTAVES = 3
 _LEVELS = 25
+# No step in value is narrower than this many standard deviations, or tied values would make the loss stiff.
+_LEAST_WIDTH = 0.02
 
 
 class Summary(NamedTuple):
-    """Statistics of standardised real channels. A term that is switched off is None.
+    """Statistics of standardised real channels. A term that is not measured is None.
 
     Attributes:
+        histogram: the smoothed share of the pixels below each of the target's inner quantiles; then the rms
+            distance by which pixels leave its range, and log⟨x⁴⟩.
         tails: log(⟨U⁴⟩/⟨U²⟩²).
-        histogram: the smoothed share of the pixels below each of the target's inner quantiles.
-        grain: log(⟨|h|⟩/√⟨h²⟩) for the high-pass h. Without it, that power spreads as noise over quiet areas.
+        grain: the sparsity and flatness of what lies above the finest wavelet. Left free, that power spreads
+            over the quiet areas as noise.
+        bulk: the finest coefficients again, of the field with its extremes compressed. In a field with very
+            heavy tails a few pixels dominate the plain ones, which then say nothing of the rest.
     """
 
     scattering: Coefficients | Any
     spectrum: Float[Array, "channel channel band"] | Any
     histogram: Float[Array, "channel level"] | Any
     tails: Float[Array, "channel scale orientation"] | Any
-    grain: Float[Array, " channel"] | Any
+    grain: Float[Array, "channel 2"] | Any
+    bulk: Coefficients | Any
 
 
 def quantile_levels(pixels: int) -> np.ndarray:
-    """Probabilities from 0 to 1, evenly spaced in the normal deviate out to the last few pixels."""
-    from scipy.special import ndtr, ndtri
+    """Probabilities from 0 to 1. The inner ones are evenly spaced in a normal deviate, out to the last few pixels."""
+    normal = statistics.NormalDist()
+    deviates = np.linspace(1, -1, _LEVELS) * normal.inv_cdf(min(0.1, 4 / pixels))
+    return np.array([0, *map(normal.cdf, deviates), 1])
 
-    reach = -ndtri(min(0.1, 4 / pixels))
-    return np.concatenate([[0], ndtr(np.linspace(-reach, reach, _LEVELS)), [1]])
+
+def has_heavy_tails(quantiles: np.ndarray) -> bool:
+    """Whether any channel's range is several times what its middle values would give a Gaussian."""
+    middle = _LEVELS // 2 + 1
+    inner, outer = (quantiles[..., middle + n] - quantiles[..., middle - n] for n in (2, 10))
+    return bool(np.any(outer > 3 * 5 * inner))
 
 
-def summarise(layers: Layers, measure: Measure, quantiles: Array, terms: Collection[str] = TERMS) -> Summary:
-    def coefficients() -> Coefficients:
-        result = measure(layers)
-        return jax.tree.map(lambda leaf: leaf[0] if result.pairs else leaf[0, 0], result)
+def summarise(layers: Layers, measure: Measure, quantiles: Array, terms: Collection[str]) -> Summary:
+    measures = {
+        "scattering": lambda: _coefficients(layers, measure),
+        "spectrum": lambda: layers.bank.band_powers(layers.signals, layers.footprint),
+        "histogram": lambda: _histogram(layers, quantiles),
+        "tails": lambda: _tails(layers),
+        "grain": lambda: _grain(layers),
+        "bulk": lambda: _coefficients(_compressed(layers, quantiles), measure),
+    }
+    return Summary(**{name: measured() if name in terms else None for name, measured in measures.items()})
 
-    return Summary(
-        coefficients() if "scattering" in terms else None,
-        layers.bank.band_powers(layers.signals, layers.footprint)[0] if "spectrum" in terms else None,
-        _histogram(layers, quantiles) if "histogram" in terms else None,
-        _tails(layers) if "tails" in terms else None,
-        _grain(layers) if "grain" in terms else None,
-    )
+
+def _coefficients(layers: Layers, measure: Measure) -> Coefficients:
+    result = measure(layers)
+    return jax.tree.map(lambda leaf: leaf[0] if result.pairs else leaf[0, 0], result)
+
+
+def _compressed(layers: Layers, quantiles: Array) -> Layers:
+    middle = _LEVELS // 2 + 1
+    below, median, above = quantiles[:, middle - 3 : middle + 4 : 3].T.reshape(3, -1, *(1,) * (layers.x.ndim - 1))
+    width = jnp.maximum(jnp.minimum(above - median, median - below), _LEAST_WIDTH)
+    bank, footprint = layers.bank.finest(BULK_OCTAVES), layers.footprint
+    if footprint is not None:
+        footprint = dataclasses.replace(footprint, valid=footprint.valid[:, : bank.scales])
+    return Layers(jnp.arcsinh((layers.x - median) / width), bank, footprint)
 
 
 def _tails(layers: Layers) -> Array:
@@ -64,27 +93,32 @@ def _tails(layers: Layers) -> Array:
 
 
 def _grain(layers: Layers) -> Array:
-    squares = layers.bank.high_pass(layers.signals[0]) ** 2
-
     def mean(values: Array) -> Array:
-        return values.mean(-1) if layers.footprint is None else contract("ck,k->c", values, layers.footprint.weights[0][0, 0])
+        if layers.footprint is None:
+            return values.mean(-1)
+        return contract("ck,k->c", values, layers.footprint.weights[0][0, 0])
 
-    power = mean(squares) + FLOOR
-    # Rounding off the modulus at a tenth of its rms keeps the loss smooth.
-    return jnp.log(mean(jnp.sqrt(squares / power[:, None] + EPS[0])))
+    squares = layers.bank.high_pass(layers.signals[0]) ** 2
+    # The offset rounds the modulus off near 0, which keeps the loss smooth.
+    relative = squares / (mean(squares)[:, None] + FLOOR) + 0.003
+    return jnp.log(jnp.stack([mean(jnp.sqrt(relative)), mean(relative**2) ** 0.25], -1))
 
 
-EPS=[0.01]
 def _histogram(layers: Layers, quantiles: Array) -> Array:
     x = layers.x.reshape(len(layers.x), -1)
-    weights = jnp.full(x.shape[1], 1 / x.shape[1], x.dtype) if layers.footprint is None else layers.footprint.pixels[0]
+    uniform = jnp.full(x.shape[1], 1 / x.shape[1], x.dtype)
+    weights = uniform if layers.footprint is None else layers.footprint.pixels[0]
     centres = quantiles[:, 1:-1]
-    # Each step is as wide as the gaps beside it, and never so narrow that tied values make the loss stiff.
     gaps = jnp.minimum(quantiles[:, 2:] - centres, centres - quantiles[:, :-2])
-    slopes = 1 / jnp.maximum(gaps, 0.02)
+    slopes = 1 / jnp.maximum(gaps, _LEAST_WIDTH)
 
     def shares(values: Array, weights: Array) -> Array:
         steps = jnp.tanh((centres[..., None] - values[:, None]) * slopes[..., None])
         return contract("cqk,k->cq", 0.5 + 0.5 * steps, weights)
 
-    return sum_chunks(shares, x, weights, chunk_count(x.shape[1], centres.size))
+    # The steps have no pull on a stray pixel far outside the target's range; this has.
+    beyond = jnp.maximum((quantiles[:, :1] - x) * slopes[:, :1], (x - quantiles[:, -1:]) * slopes[:, -1:])
+    strays = jnp.sqrt(contract("ck,k->c", jnp.maximum(beyond, 0) ** 2, weights) + 1e-8)
+    fourth = jnp.log(contract("ck,k->c", x**4, weights) + FLOOR)
+    below = sum_chunks(shares, x, weights, chunk_count(x.shape[1], centres.size))
+    return jnp.column_stack([below, strays, fourth])

@@ -11,7 +11,7 @@ from jscat.banks.base import Bank, check_count
 from jscat.statistics.inputs import check_field, is_missing
 from jscat.synthesis.match import Match, match
 from jscat.synthesis.minimize import Minimum, minimize
-from jscat.synthesis.model import Bounded, FieldModel, KeepPixels, half_whitening, own_power, random_start
+from jscat.synthesis.model import Bounded, FieldModel, KeepPixels, field_model, random_start
 from jscat.synthesis.result import Result, stack_histories
 from jscat.synthesis.solver import as_pytree
 from jscat.synthesis.target import Target, Units, describe
@@ -76,8 +76,11 @@ def synthesize(
         else:
             start = term.units.standardise(starts[place]).astype(bank.dtype)
         keep, values = _given_channels(given or {}, member, bank)
-        held = (KeepPixels(term.units.form.split(keep * (1 + 1j)).real > 0, term.units.standardise(values).astype(bank.dtype)),) if given else ()
-        model = FieldModel(start, half_whitening(own_power(member, bank), bank), (*bounded(bounds, term.units), *held))
+        constraints: tuple = bounded(bounds, term.units)
+        if given:
+            parts = term.units.form.split(keep * (1 + 1j)).real > 0
+            constraints += (KeepPixels(parts, term.units.standardise(values).astype(bank.dtype)),)
+        model = field_model(start, member, bank, constraints)
         field, run = fit(term, model, extra, steps, options)
         fields.append(np.where(keep, values, restore(field, term.units, bounds)))
         runs.append(run)

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import itertools
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import numpy as np
@@ -15,9 +15,12 @@ from jscat.pytree import is_traced, namespace, pytree, static
 from jscat.statistics.covariance import CovarianceMeasure
 from jscat.statistics.evaluate import Measure
 from jscat.statistics.footprint import find_footprint
-from jscat.statistics.inputs import check_inputs, is_missing, refuse_missing
+from jscat.statistics.inputs import check_inputs, is_missing, refuse_missing, share_among_spin
 from jscat.statistics.layers import Layers
-from jscat.synthesis.summary import Summary, quantile_levels, summarise
+from jscat.synthesis.summary import TERMS, Summary, has_heavy_tails, quantile_levels, summarise
+
+if TYPE_CHECKING:
+    import xarray
 
 
 class Form(NamedTuple):
@@ -74,6 +77,7 @@ class Target:
         detail: a finer spectrum, on banks whose Gaussian start needs one.
         bands: the wavenumbers of `summary.spectrum`.
         pixels: how many pixels held data.
+        bank_settings: the `settings` of the bank that described it.
     """
 
     summary: Summary
@@ -83,6 +87,7 @@ class Target:
     units: Units
     bands: tuple[float, ...] = static()
     measure: Measure = static()
+    bank_settings: str = static()
 
     @property
     def offset(self) -> Any:
@@ -109,6 +114,18 @@ class Target:
         """One field of the ensemble, by its flat index."""
         where = np.unravel_index(index, self.ensemble_shape) if self.ensemble_shape else ()
         return jax.tree.map(lambda leaf: (leaf if is_traced(leaf) else np.asarray(leaf))[*where, ...], self)
+
+    def to_xarray(self) -> "xarray.Dataset":
+        """The raw coefficients, in float64 and in the field's own units. A complex field is two channels."""
+        members = []
+        for member in map(self.member, range(self.pixels.size)):
+            standard = member.summary.scattering
+            wide = jax.tree.map(lambda a: a if a.dtype == bool else a.astype(np.promote_types(a.dtype, float)), standard)
+            raw = self.measure.rescale(wide, member.units.offset, member.units.scale)
+            members.append([b.reshape(a.shape) for a, b in zip(*map(jax.tree.leaves, (standard, raw)), strict=True)])
+        leaves = [np.reshape(same, self.ensemble_shape + same[0].shape) for same in zip(*members, strict=True)]
+        dataset = jax.tree.unflatten(jax.tree.structure(standard), leaves).to_xarray()
+        return dataset.assign_attrs(bank=self.bank_settings)
 
     def __repr__(self) -> str:
         form = self.units.form
@@ -155,12 +172,13 @@ def standardise(x: ArrayLike, bank: Bank, mask: Any, channels: bool) -> tuple[An
     size = abs(values).max(axes, keepdims=True)
     size = xp.where(size > 0, size, 1)
     values = values / size
-    offset = values.mean(axes, keepdims=True, where=where) * (not bank.wavelets.spin)
-    values = xp.where(where, values - offset, 0)
-    variance = (values**2).mean(axes, keepdims=True, where=where)
-    scale = xp.sqrt(variance)
-    standard = (values / xp.where(scale > 0, scale, 1)).astype(bank.dtype)
-    offset, scale = ((size * v).squeeze(axes) for v in (offset, scale))
+    turning = bank.turning(values.shape[axes[0] - 1])
+    offset = values.mean(axes, where=where) * ~turning
+    spread = (..., *(None,) * len(axes))
+    values = xp.where(where, values - offset[spread], 0)
+    size = size.squeeze(axes)
+    offset, scale = size * offset, share_among_spin(size * xp.sqrt((values**2).mean(axes, where=where)), turning)
+    standard = (values * (size / xp.where(scale > 0, scale, size))[spread]).astype(bank.dtype)
     return standard, mask, Units(offset, scale, form._replace(channels=channels))
 
 
@@ -179,7 +197,8 @@ def describe_standardised(x: Any, bank: Bank, mask: Any, units: Units, measure: 
         pixels = known.sum((1, 2)).astype(float)
         quantiles = xp.nanquantile(xp.where(known, values, np.nan), quantile_levels(bank.size), axis=-1)
     quantiles = xp.moveaxis(quantiles, 0, -1).astype(bank.dtype)
-    summary = _summarise(x, bank, mask, quantiles, measure)
+    terms = tuple(name for name in TERMS if name != "bulk" or xp is not np or has_heavy_tails(quantiles))
+    summary = _summarise(x, bank, mask, quantiles, measure, terms)
     details = [bank.detailed_spectrum(x[i], None if mask is None else mask[i] > 0) for i in range(len(x))]
     detail = None if details[0] is None else namespace(details).stack(details)
 
@@ -187,13 +206,13 @@ def describe_standardised(x: Any, bank: Bank, mask: Any, units: Units, measure: 
         return namespace(leaf).asarray(leaf).reshape(ensemble + leaf.shape[1:])
 
     summary, quantiles, detail, pixels = jax.tree.map(unflatten, (summary, quantiles, detail, pixels))
-    return Target(summary, quantiles, detail, pixels, units, tuple(bank.bands[0].tolist()), measure)
+    return Target(summary, quantiles, detail, pixels, units, tuple(bank.bands[0].tolist()), measure, bank.settings)
 
 
-@functools.partial(jax.jit, static_argnames="measure")
-def _summarise(x: Array, bank: Bank, mask: Array | None, quantiles: Array, measure: Measure) -> Summary:
+@functools.partial(jax.jit, static_argnames=("measure", "terms"))
+def _summarise(x: Array, bank: Bank, mask: Array | None, quantiles: Array, measure: Measure, terms: tuple[str, ...]) -> Summary:
     def one(x: Array, mask: Array | None, quantiles: Array) -> Summary:
-        return summarise(Layers(x, bank, find_footprint(bank, mask, None)), measure, quantiles)
+        return summarise(Layers(x, bank, find_footprint(bank, mask, None)), measure, quantiles, terms)
 
     return map_chunks(each(one), (x, mask, quantiles), chunk_count(len(x), 8 * x[0].size))
 

@@ -21,7 +21,7 @@ from jscat.banks.directions import frame, probe_directions
 from jscat.banks.mothers import CENTRE, WIDTH, Profile, choose_mother, narrowing
 from jscat.banks.fourier.products import filter_spectra, parseval_gram, parseval_weights, weighted_gram
 from jscat.kernels.pointwise import divide_or_zero
-from jscat.kernels.reductions import binned_sum, contract
+from jscat.kernels.reductions import binned_sum, replicate, sum_rows
 from jscat.kernels.resample import resample
 from jscat.kernels.smoothing import fill_holes, gaussian, squared_wavenumbers
 from jscat.kernels.spectra import Grid, complete, crop, fast_length, multiplicity, to_field, to_spectrum, wavenumbers
@@ -50,10 +50,6 @@ class FourierBank(Bank):
     def with_filters(self, filters: PyTree) -> Self:
         bank = super().with_filters(filters)
         return dataclasses.replace(bank, gram_weights=parseval_weights(filters, self.gram_grids))
-
-    def _edges(self) -> str:
-        edges = ["periodic" if n == full else "open" for n, full in zip(self.shape, self.canvas, strict=True)]
-        return edges[0] if len(set(edges)) == 1 else " by ".join(edges)
 
     @property
     def _extent(self) -> list[float]:
@@ -144,29 +140,34 @@ class FourierBank(Bank):
         return np.array(centres), np.array(modes)
 
     def band_powers(self, signals: list[Array], footprint: Footprint | None) -> Array:
-        spectrum = signals[0]
         centres, modes = self.bands
-        products = (spectrum[:, None] * spectrum.conj()).real * multiplicity(self.canvas).astype(self.dtype)
-        sums = binned_sum(products.reshape(*products.shape[:2], -1), self.band_of_mode.ravel(), len(modes))
-        power = (sums * (math.prod(self._extent) / modes).astype(self.dtype))[None]
-        if footprint is None:
-            return power
-        # The filled field's periodogram gives the fine shape; weighted means of broad bands set its level.
-        levels = jnp.concatenate(
-            [self._level(signal, stage, footprint.weights[stage]) for stage, signal in enumerate(signals)], -1
-        )
-        levels = jnp.where(footprint.valid[:, None], levels, 1)
-        tents = [np.interp(-np.log(centres), -np.log(self.wavelets.wavenumbers), e) for e in np.eye(self.scales)]
-        gain = contract("rfj,jb->rfb", jnp.sqrt(levels), np.array(tents, self.dtype))
-        return power * gain[:, :, None] * gain[:, None]
+        density = math.prod(self._extent) / modes
+        if footprint is None or footprint.tapers is None:
+            return self._binned(signals[0][:, None], self.canvas) * density.astype(self.dtype)
+        # A window leaks power across a steep spectrum, and so would the fill. So the field is cut into broad
+        # bands first, and each is windowed by the taper of its own scale.
+        cuts = 0.5 * WIDTH * CENTRE / np.array(self.wavelets.wavenumbers)
+        cuts = np.array([[0, *cuts[1:]], [*cuts[1:], 1e6 * max(self._extent)]], self.dtype)
+        sums = []
+        for stage, scales in enumerate(self.stages):
+            grid = self.grids[stage]
+            k2 = squared_wavenumbers(grid, self._extent, self.dtype)
+            fine, coarse = gaussian(k2, cuts[:, scales].reshape(2, -1, *(1,) * len(grid)))
+            copies = replicate(signals[stage], len(scales)).swapaxes(0, 1)
+            window = footprint.tapers[stage]
+            window = divide_or_zero(window, jnp.sqrt((window**2).mean(-1, keepdims=True)))
+            windowed = to_field(copies * (fine - coarse), grid) * window.reshape(len(scales), *grid)
+            # Passing the band again removes what the window spread out of it.
+            sums.append(self._binned(to_spectrum(windowed, grid) * (fine - coarse), grid))
+        fine, coarse = np.exp(-((cuts[..., None] * centres) ** 2) / 2)
+        return sum(sums) * (density / ((fine - coarse) ** 4).sum(0)).astype(self.dtype)
 
-    def _level(self, signal: Array, stage: int, weights: Array) -> Array:
-        """By region, field and scale: an isotropic band's weighted power over its power on the whole canvas."""
-        grid, width = self.grids[stage], self._widths(stage)
-        k2 = squared_wavenumbers(grid, self._extent, self.dtype)
-        band = to_field(signal[:, None] * (k2 * width**2 * gaussian(k2, 0.75 * width)), grid)
-        energy = band.reshape(*band.shape[:2], -1) ** 2 + jnp.finfo(self.dtype).eps ** 2
-        return contract("rsk,fsk->rfs", weights, energy) / energy.mean(-1) + jnp.finfo(self.dtype).eps
+    def _binned(self, spectra: Array, grid: Grid) -> Array:
+        """By band, the products of half spectra shaped (field, part, *modes), summed over the parts."""
+        products = sum_rows(jnp.moveaxis((spectra[:, None] * spectra.conj()).real, 2, 0))
+        products = products * multiplicity(grid).astype(self.dtype)
+        bins = crop(self.band_of_mode, grid).ravel()
+        return binned_sum(products.reshape(*products.shape[:2], -1), bins, len(self.band_table[0]))
 
     def _interpolate(self, values: Array, grid: Grid) -> Array:
         """Positive values by band as a half spectrum on `grid`, along straight lines in log-log."""
@@ -201,9 +202,11 @@ class _RadialFilter:
     canvas: Grid = static()
 
     def __call__(self, x: Array) -> Array:
-        axes = range(1, x.ndim)
-        filtered = jnp.fft.irfftn(jnp.fft.rfftn(x, self.canvas, axes) * self.gain, self.canvas, axes)
-        return _corner(filtered, x.shape[1:])
+        # Mirroring open edges keeps the filter from drawing a step along them.
+        widths = [((full - n) // 2, (full - n + 1) // 2) for n, full in zip(x.shape[1:], self.canvas, strict=True)]
+        padded = jnp.pad(x, [(0, 0), *widths], mode="symmetric")
+        filtered = to_field(to_spectrum(padded, self.canvas) * self.gain, self.canvas)
+        return filtered[:, *(slice(before, before + n) for (before, _), n in zip(widths, x.shape[1:], strict=True))]
 
 
 def _corner(x: Array, shape: Sequence[int]) -> Array:

@@ -1,5 +1,6 @@
 """`fourier_bank`: choose a grid for each scale, and sample the wavelets on it."""
 
+import json
 import math
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -116,6 +117,11 @@ def fourier_bank(
         ),
         stages=stages,
         has_edges=canvas != shape,
+        settings=json.dumps(
+            {"geometry": "fourier", "shape": shape, "boundary": boundary, "scales": octaves}
+            | {"orientations": len(directions), "dtype": dtype.name, "wavelet": mother.name.split("-")[0]}
+            | {"per_octave": per_octave, "spacing": spacing, "oversampling": oversampling}
+        ),
         gram_weights=to_device(parseval_weights(filters, gram_grids), dtype),
         band_of_mode=to_device(band, dtype),
         band_table=(tuple(centres.tolist()), tuple(modes.tolist())),

@@ -24,7 +24,7 @@ class Bands(NamedTuple):
 
 
 def highest_multipole(nside: int) -> int:
-    return min(nside, HARMONIC_NSIDE)
+    return max(2, min(nside, HARMONIC_NSIDE) - 1)
 
 
 def radial_levels(nside: int) -> range:
@@ -64,7 +64,8 @@ def spectral_bands(nside: int, spin: int) -> Bands:
     for level in reversed(radial_levels(nside)):
         for response in (fit.BAND_PASS,) if level else (fit.BAND_PASS, fit.HIGH_PASS):
             window = (2 * ell + 1) * (fit.evaluate(response, k * 2**level) * smoothing(k, level)) ** 2
-            centre = np.exp(np.average(np.log(ell), weights=window / ell**2))
+            # With this centre a broad band reads true both for a flat spectrum and for ℓ^-2.
+            centre = np.average(ell**-2.0, weights=window) ** -0.5
             modes = window.sum() ** 2 / (window**2 / (2 * ell + 1)).sum()
             rows.append(np.array([[centre], [modes], [4 * np.pi / window.sum()]]))
     return Bands(*np.hstack(rows))

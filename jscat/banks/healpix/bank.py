@@ -1,5 +1,6 @@
 """The pyramid's local filters on HEALPix tiles, and the sphere's spectra."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ from jaxtyping import Array, PRNGKeyArray
 from jscat.banks.base import Footprint
 from jscat.banks.directions import probe_directions
 from jscat.banks.healpix import bands, fit
-from jscat.banks.healpix.harmonics import gaussian_sky, multipole_power
+from jscat.banks.healpix.harmonics import by_spin, gaussian_sky, multipole_power
 from jscat.banks.pyramid import PyramidBank, oriented_gram
 from jscat.kernels.blocks import apply_blocks, block_count, multiply_blocks, read_windows
 from jscat.kernels.chunks import sum_chunks
@@ -51,12 +52,9 @@ class HealpixBank(PyramidBank):
     entry: Array
     exits: tuple[Array, ...]
     ids: Array | None
-    modes: Array
+    modes: tuple[Array, ...]
     nside: int = static()
     nested: bool = static()
-
-    def _edges(self) -> str:
-        return f"nside {self.nside}, {'nested' if self.nested else 'ring'}{', part of the sky' * self.has_edges}"
 
     def _enter(self, x: Array) -> Array:
         x = jnp.pad(x, ((0, 0), (0, 1))) if self.has_edges else x
@@ -67,12 +65,19 @@ class HealpixBank(PyramidBank):
 
     def _apply(self, x: Array, weights: tuple, level: int, source: Array, oriented: bool) -> Array:
         """Filtered fields as (output, field, point)."""
-        turns = oriented and self.wavelets.spin != 0
-        y = apply_blocks(x, weights[turns], self.windows[level].kind, source)
-        if not turns:
-            return y
-        (cos_q, cos_u), (sin_q, sin_u) = (jnp.split(part, 2, 1) for part in jnp.split(y, 2))
-        return jnp.concatenate([cos_q - sin_u, sin_q + cos_u], 1)
+        kind = self.windows[level].kind
+        if not (oriented and self.wavelets.spin):
+            return apply_blocks(x, weights[0], kind, source)
+
+        def carried(fields: Array) -> Array:
+            cos, sin = jnp.split(apply_blocks(fields, weights[1], kind, source).swapaxes(0, 1), 2, 1)
+            (cos_q, cos_u), (sin_q, sin_u) = jnp.split(cos, 2), jnp.split(sin, 2)
+            return jnp.concatenate([cos_q - sin_u, sin_q + cos_u])
+
+        def plain(fields: Array) -> Array:
+            return apply_blocks(fields, weights[0], kind, source).swapaxes(0, 1)
+
+        return by_spin(x, self.wavelets.spin, plain, carried).swapaxes(0, 1)
 
     def _wavelets(self, x: Array, level: int, oriented: bool = False) -> Array:
         windows = self.windows[level]
@@ -129,15 +134,20 @@ class HealpixBank(PyramidBank):
                 means = divide_or_zero(shares[level], shares[level].sum())
             powers.append(contract("bfk,bgk->fgb", y * means, y))
         gain = bands.spectral_bands(self.nside, self.wavelets.spin).gain
-        return (jnp.concatenate(powers, -1) * gain.astype(self.dtype))[None]
+        return jnp.concatenate(powers, -1) * gain.astype(self.dtype)
 
     def _multipole_powers(self, x: Array, share: Array | None) -> Array:
         """Σ_m a_ℓm·b_ℓm for the lowest multipoles, divided by the sky fraction. For spin, E then B."""
         fraction = 1.0 if share is None else (share**2).sum() / (12 * min(self.nside, bands.HARMONIC_NSIDE) ** 2)
-        x = (x if share is None else x * share).reshape(len(self.modes), -1, x.shape[-1])
-        alm = contract("emqk,qfk->efm", self.modes, x).reshape(-1, self.modes.shape[1])
-        ell = np.arange(max(1, self.wavelets.spin), bands.highest_multipole(self.nside) + 1)
-        member = (np.repeat(ell, 2 * ell + 1)[:, None] == ell).astype(self.dtype)
+
+        def project(table: Array, fields: Array) -> Array:
+            parts = fields.reshape(len(table), -1, fields.shape[-1])
+            return contract("emqk,qfk->efm", table, parts).reshape(len(fields), -1)
+
+        scalar, pairs = (functools.partial(project, self.modes[n]) for n in (0, -1))
+        alm = by_spin(x if share is None else x * share, self.wavelets.spin, scalar, pairs)
+        ell = np.arange(1, bands.highest_multipole(self.nside) + 1)
+        member = (np.repeat(ell, 2 * ell + 1)[:, None] == ell[ell >= self.wavelets.spin]).astype(self.dtype)
         return contract("fgm,ml->fgl", alm[:, None] * alm, member) / fraction
 
     def _ring_ids(self, ids: Any) -> np.ndarray:
@@ -155,8 +165,12 @@ class HealpixBank(PyramidBank):
 
     def gaussian_field(self, key: PRNGKeyArray, power: Array, detail: Array | None) -> Array:
         def draw(seed: np.ndarray, detail: np.ndarray, ids: np.ndarray | None) -> np.ndarray:
-            sky = gaussian_sky(np.random.default_rng(seed), np.asarray(detail), self.nside, self.wavelets.spin)
-            return sky[:, self._ring_ids(ids)].astype(self.dtype)
+            # A quarter of the pixels' modes lie beyond the last multipole, so the white floor is drawn in pixels.
+            rng, upper = np.random.default_rng(seed), np.array_split(detail[:, self.nside :], min(8, self.nside), 1)
+            floor = np.min([part.mean(1, keepdims=True) for part in upper], 0)
+            sky = gaussian_sky(rng, np.maximum(detail - floor, 0), self.nside, self.wavelets.spin)
+            white = rng.standard_normal((len(detail), self.size)) * np.sqrt(floor / healpy.nside2pixarea(self.nside))
+            return (sky[:, self._ring_ids(ids)] + white).astype(self.dtype)
 
         return _on_host(draw, (len(power), self.size), self.dtype, jax.random.key_data(key), detail, self.ids)
 

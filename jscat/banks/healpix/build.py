@@ -1,5 +1,6 @@
 """`healpix_bank`: choose the tiles of each level, and fit their filters."""
 
+import json
 from typing import Any, Literal
 
 import healpy
@@ -36,7 +37,8 @@ def healpix_bank(
         orientations: 4 by default. Orientation l points lπ/L from the local south towards the east.
         dtype: float32, or float64 if JAX has it on.
         pixels: the ids, in `ordering`, of a part of the sky. Fields then have one value for each.
-        spin: 2 for polarisation, given as the complex field Q + iU in healpy's (COSMO) convention.
+        spin: 2 for polarisation, given as the complex field Q + iU or as the real channels (Q, U) or
+            (I, Q, U), in healpy's (COSMO) convention.
 
     Example:
         >>> healpix_bank(16, ordering="ring").shape
@@ -83,6 +85,10 @@ def healpix_bank(
         ),
         stages=tuple(range(j, j + 1) for j in range(scales)),
         has_edges=ids is not None,
+        settings=json.dumps(
+            {"geometry": "healpix", "nside": nside, "ordering": ordering.lower(), "scales": scales}
+            | {"orientations": len(directions), "dtype": dtype.name, "spin": int(spin)}
+        ),
         depth=depth,
         windows=to_device(tuple(windows(j) for j in range(depth)), dtype),
         radial=fitted(fit.RADIAL, radial_levels(nside)),
@@ -91,7 +97,7 @@ def healpix_bank(
         entry=to_device(entry, dtype),
         exits=to_device(tuple(slots[:scales]), dtype),
         ids=to_device(ids, dtype),
-        modes=to_device(_modes(levels, spin), dtype),
+        modes=to_device(tuple(_modes(levels, s) for s in sorted({0, spin})), dtype),
         nside=nside,
         nested=nested,
     )
@@ -130,7 +136,6 @@ def _arrange(nside: int, depth: int, nested: bool, ids: np.ndarray | None) -> tu
 def _modes(levels: list[Level], spin: int) -> np.ndarray:
     """The lowest harmonics on the points of the level that they are measured on, times a pixel's area."""
     level = next(level for level in levels if level.nside <= HARMONIC_NSIDE)
-    table, ell = mode_table(level.nside, highest_multipole(levels[0].nside), spin)
+    table = mode_table(level.nside, highest_multipole(levels[0].nside), spin)
     pixels, real = level.pixels()
-    ordered = table[:, np.argsort(ell, kind="stable")]
-    return ordered[..., pixels.ids(level.nside, nested=False)] * real * healpy.nside2pixarea(level.nside)
+    return table[..., pixels.ids(level.nside, nested=False)] * real * healpy.nside2pixarea(level.nside)

@@ -1,41 +1,68 @@
 """Spherical harmonics through healpy, on the host: outside the optimisation loop, or as small tables."""
 
+import itertools
+from collections.abc import Callable
+from typing import Any
+
 import healpy
 import numpy as np
 
+from jscat.pytree import namespace
+
+
+def by_spin(rows: Any, spin: int, scalar: Callable[[Any], Any], pairs: Callable[[Any], Any]) -> Any:
+    """`scalar` of the rows that have no spin, then `pairs` of those that have, which are in two halves.
+
+    With spin, an odd row at the front is the scalar I of (I, Q, U).
+    """
+    plain = len(rows) % 2 if spin else len(rows)
+    parts = [scalar(rows[:plain])] if plain else []
+    parts += [pairs(rows[plain:])] if plain < len(rows) else []
+    return namespace(parts).concatenate(parts)
+
+
+def _by_pair(transform: Callable[[list], Any]) -> Callable[[np.ndarray], np.ndarray]:
+    def apply(rows: np.ndarray) -> np.ndarray:
+        return np.concatenate(np.swapaxes([transform(list(pair)) for pair in zip(*np.split(rows, 2), strict=True)], 0, 1))
+
+    return apply
+
 
 def _synthesise(alm: np.ndarray, nside: int, spin: int, lmax: int) -> np.ndarray:
-    """RING maps from rows of coefficients. For spin, rows are all E then all B, and maps all Q then all U."""
-    if not spin:
-        return np.array([healpy.alm2map(row, nside, lmax=lmax) for row in alm])
-    pairs = [healpy.alm2map_spin([e, b], nside, spin, lmax) for e, b in zip(*np.split(alm, 2), strict=True)]
-    return np.concatenate(np.swapaxes(pairs, 0, 1))
+    """RING maps from rows of coefficients. For spin, E and B give Q and U."""
+    return by_spin(
+        alm,
+        spin,
+        lambda rows: np.array([healpy.alm2map(row, nside, lmax=lmax) for row in rows]),
+        _by_pair(lambda pair: healpy.alm2map_spin(pair, nside, spin, lmax)),
+    )
 
 
-def mode_table(nside: int, lmax: int, spin: int) -> tuple[np.ndarray, np.ndarray]:
-    """Real orthonormal harmonics by (E or B, mode, Q or U, RING pixel), and each mode's multipole.
+def mode_table(nside: int, lmax: int, spin: int) -> np.ndarray:
+    """Real orthonormal harmonics from ℓ = 1 upwards, by (E or B, mode, Q or U, RING pixel).
 
     For a scalar, the first and third axes have length one.
     """
     ell, m = healpy.Alm.getlm(lmax)
     parts = 1 + bool(spin)
-    modes = [(i, unit) for i in np.flatnonzero(ell >= max(1, spin)) for unit in ((1, 1j) if m[i] else (1,))]
+    modes = [(i, unit) for i in np.argsort(ell)[1:] for unit in ((1, 1j) if m[i] else (1,))]
     table = np.empty((parts, len(modes), parts, 12 * nside**2))
-    for part, (row, (index, unit)) in ((p, mode) for p in range(parts) for mode in enumerate(modes)):
+    for part, (row, (index, unit)) in itertools.product(range(parts), enumerate(modes)):
         alm = np.zeros((parts, len(ell)), complex)
-        alm[part, index] = unit / (2**0.5 if m[index] else 1)
+        alm[part, index] = unit / (2**0.5 if m[index] else 1) * (ell[index] >= spin)
         table[part, row] = _synthesise(alm, nside, spin, lmax)
-    return table, ell[[index for index, _ in modes]]
+    return table
 
 
 def multipole_power(maps: np.ndarray, spin: int) -> np.ndarray:
-    """C_ℓ up to 3·nside − 1 of each RING map; for spin, all EE then all BB."""
+    """C_ℓ up to 3·nside − 1 of each RING map. For spin, Q and U give EE and BB."""
     lmax = 3 * healpy.npix2nside(maps.shape[-1]) - 1
-    if spin:
-        pairs = [healpy.map2alm_spin([q, u], spin, lmax) for q, u in zip(*np.split(maps, 2), strict=True)]
-        alm = list(np.concatenate(np.swapaxes(pairs, 0, 1)))
-    else:
-        alm = [healpy.map2alm(row, lmax=lmax, iter=1) for row in maps]
+    alm = by_spin(
+        maps,
+        spin,
+        lambda rows: np.array([healpy.map2alm(row, lmax=lmax, iter=1) for row in rows]),
+        _by_pair(lambda pair: healpy.map2alm_spin(pair, spin, lmax)),
+    )
     return np.array([healpy.alm2cl(row) for row in alm])
 
 

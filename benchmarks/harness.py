@@ -1,0 +1,54 @@
+"""Timing one side of a comparison in a process of its own, so that cold times and peak memory are its own."""
+
+import json
+import os
+import resource
+import statistics
+import subprocess
+import sys
+import time
+
+# glibc then keeps freed memory instead of returning it, which saves the page faults on fresh temporaries.
+TUNED = {"MALLOC_ARENA_MAX": "1", "MALLOC_MMAP_THRESHOLD_": "1000000000", "MALLOC_TRIM_THRESHOLD_": "4000000000"}
+PEER_MEMORY = 20 * 2**30
+
+
+def median_seconds(call, budget=2.0):
+    """The median of at least three warm calls."""
+    times = []
+    while len(times) < 3 or (sum(times) < budget and len(times) < 100):
+        began = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - began)
+    return statistics.median(times)
+
+
+def peak_bytes():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+
+
+def limit_memory():
+    resource.setrlimit(resource.RLIMIT_AS, (PEER_MEMORY, PEER_MEMORY))
+
+
+def in_process(script, *arguments, tuned=False):
+    """Run `script --side *arguments`, and return the JSON on its last line, or None if it failed."""
+    command = [sys.executable, script, "--side", *arguments]
+    done = subprocess.run(command, env=os.environ | (TUNED if tuned else {}), capture_output=True, text=True)
+    if done.returncode:
+        print(" ".join(arguments), "failed:", *done.stderr.splitlines()[-1:], file=sys.stderr)
+        return None
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def row(*cells):
+    print("| " + " | ".join(cells) + " |", flush=True)
+
+
+def header(*cells):
+    row(*cells)
+    row(*["---"] * len(cells))
+
+
+def milliseconds(seconds):
+    return f"{seconds * 1e3:,.{1 if seconds < 0.02 else 0}f} ms"

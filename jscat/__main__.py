@@ -1,0 +1,3 @@
+from jscat.runs.cli import app
+
+app(prog_name="jscat")

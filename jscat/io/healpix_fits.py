@@ -1,0 +1,94 @@
+"""HEALPix maps in FITS tables."""
+
+import re
+from pathlib import Path
+
+import healpy
+import numpy as np
+from astropy.io import fits
+
+from jscat.io.field import Choice, Field, check_nside, choose
+
+_ORDERINGS = {"RING": "ring", "NEST": "nested", "NESTED": "nested"}
+_KEPT = ("COORDSYS", "POLCCONV", "POLAR", "EQUINOX", "BUNIT")
+
+
+def _word(header: fits.Header, key: str) -> str:
+    return str(header.get(key, "")).strip().upper()
+
+
+def _stokes(name: str) -> str:
+    found = re.fullmatch(r"(?:STOKES.?)?([QU])(?:.?STOKES|.?POL\w*)?", name.strip().upper())
+    return found[1] if found else ""
+
+
+def _ordering(header: fits.Header, given: str | None) -> str:
+    stated = _ORDERINGS.get(_word(header, "ORDERING"))
+    if stated and given and stated != given:
+        raise ValueError(f"its header says {stated} ordering, but {given} was given.")
+    if ordering := stated or given:
+        return ordering
+    said = f"has ORDERING = {header['ORDERING']!r}" if "ORDERING" in header else "has no ORDERING"
+    raise ValueError(f"its header {said}. Give `ordering`: ring or nested.")
+
+
+def read(path: Path, field: Choice, ordering: str | None) -> Field:
+    with fits.open(path, memmap=False) as file:
+        tables = [unit for unit in file if isinstance(unit, fits.BinTableHDU)]
+        header = file[0].header + tables[0].header if tables else fits.Header()
+        if _word(header, "PIXTYPE") != "HEALPIX" and "NSIDE" not in header:
+            raise ValueError("it is no HEALPix map: it has no table with PIXTYPE = 'HEALPIX' or an NSIDE.")
+        partial = _word(header, "INDXSCHM") == "EXPLICIT" or _word(header, "OBJECT") == "PARTIAL"
+        columns = list(tables[0].columns)[partial:]
+        chosen = [columns[place] for place in choose([column.name for column in columns], field)]
+        values = np.stack([tables[0].data[column.name].ravel() for column in chosen])
+        pixels = tables[0].data.field(0).ravel().astype(np.int64) if partial else None
+    if partial and "NSIDE" not in header:
+        raise ValueError("it lists part of the sky, but its header has no NSIDE.")
+    nside = int(header["NSIDE"]) if partial else check_nside(values.shape[1])
+    if int(header.get("NSIDE", nside)) != nside:
+        raise ValueError(f"its header says NSIDE = {header['NSIDE']}, but it has {values.shape[1]} pixels.")
+    if "BAD_DATA" in header:
+        values = np.ma.masked_values(values, float(header["BAD_DATA"]), atol=0)
+
+    stokes = [_stokes(column.name) for column in chosen]
+    polarised = stokes in (["Q", "U"], ["", "Q", "U"])
+    if not polarised and {"Q", "U"} <= set(stokes):
+        raise ValueError("list polarisation as [Q, U], or as [I, Q, U], in that order.")
+    convention = _word(header, "POLCCONV")
+    if polarised and convention not in ("", "COSMO", "IAU"):
+        raise ValueError(f"its POLCCONV is {convention!r}, but must be COSMO or IAU.")
+    if polarised and convention == "IAU":
+        values = np.ma.masked_values(values, healpy.UNSEEN)
+        values[-1] *= -1
+    return Field(
+        values=values if len(chosen) > 1 else values[0],
+        suffix=".fits",
+        names=tuple(column.name for column in chosen),
+        ordering=_ordering(header, ordering),
+        nside=nside,
+        pixels=pixels,
+        polarised=polarised,
+        header={"units": [c.unit for c in chosen], "cards": [(k, header[k]) for k in _KEPT if k in header]},
+        notes=("no POLCCONV in the header, so U has HEALPix's own (COSMO) sign",) * (polarised and not convention),
+    )
+
+
+def write(path: Path, values: np.ndarray, like: Field) -> None:
+    maps, cards = np.array(values, ndmin=2), like.header.get("cards", [])
+    if like.polarised and str(dict(cards).get("POLCCONV")).strip().upper() == "IAU":
+        maps[-1] *= -1
+    if like.pixels is not None and like.nside is not None:
+        sky = np.full((len(maps), 12 * like.nside**2), healpy.UNSEEN, maps.dtype)
+        sky[:, like.pixels] = maps
+        maps = sky
+    healpy.write_map(
+        path,
+        list(maps),
+        nest=like.ordering == "nested",
+        dtype=maps.dtype,
+        partial=like.pixels is not None,
+        column_names=list(like.names) or None,
+        column_units=like.header.get("units"),
+        extra_header=cards,
+    )

@@ -1,0 +1,89 @@
+"""Statistics and targets in NetCDF files.
+
+The root group is for people: raw coefficients with their labels. Its `contents` attribute is a JSON tree of
+the stored object, whose arrays are variables of the root or, if only jscat needs them, of the group `jscat`.
+"""
+
+import dataclasses
+import json
+import os
+from typing import Any
+
+import numpy as np
+import xarray
+
+from jscat.banks.base import Wavelets
+from jscat.io.atomic import replacing
+from jscat.statistics.coefficients import Coefficients
+from jscat.statistics.covariance import Covariance, CovarianceMeasure
+from jscat.synthesis.summary import Summary
+from jscat.synthesis.target import Form, Target, Units
+
+FORMAT_VERSION = 1
+_GROUP = "jscat"
+# Only these can be built from a file. Their names and fields are part of the format.
+_TYPES: dict[str, Any] = {
+    kind.__name__: kind for kind in (Covariance, CovarianceMeasure, Form, Summary, Target, Units, Wavelets)
+}
+
+
+def save(path: str | os.PathLike, stored: Coefficients | Target) -> None:
+    """Write statistics or a described target to a NetCDF file, which plain xarray opens too."""
+    if type(stored) not in _TYPES.values():
+        raise TypeError(f"save takes statistics or a described target, not {type(stored).__name__}.")
+    root = stored.to_xarray()
+    hidden = xarray.Dataset()
+
+    def encode(node: Any, name: str) -> Any:
+        if type(node) in _TYPES.values():
+            keys = node._fields if isinstance(node, tuple) else [field.name for field in dataclasses.fields(node)]
+            fields = {key: encode(getattr(node, key), f"{name}.{key}".lstrip(".")) for key in keys}
+            return {"type": type(node).__name__, "fields": fields}
+        if isinstance(node, tuple):
+            return [encode(item, f"{name}.{place}") for place, item in enumerate(node)]
+        if not hasattr(node, "dtype"):
+            return node
+        if name not in root:
+            hidden[name] = [f"{name}.axis{axis}" for axis in range(node.ndim)], np.asarray(node)
+        return {"array": name, "dtype": node.dtype.name}
+
+    root.attrs |= {"jscat_format": FORMAT_VERSION, "contents": json.dumps(encode(stored, ""))}
+    tree = xarray.DataTree.from_dict({"/": _split_complex(root), _GROUP: _split_complex(hidden)})
+    with replacing(path) as draft:
+        tree.to_netcdf(draft, engine="h5netcdf")
+
+
+def _split_complex(dataset: xarray.Dataset) -> xarray.Dataset:
+    """NetCDF has no complex numbers, so they gain a last dimension."""
+    parts = {
+        name: ((*array.dims, "part"), np.stack([array.values.real, array.values.imag], -1))
+        for name, array in dataset.items()
+        if array.dtype.kind == "c"
+    }
+    return dataset.assign(parts).assign_coords(part=["real", "imag"])
+
+
+def load(path: str | os.PathLike) -> Any:
+    """Read what `save` wrote, or a run's `statistics.nc`. Nothing in the file is executed."""
+    with xarray.open_datatree(path, engine="h5netcdf", phony_dims="sort") as tree:
+        version = tree.attrs.get("jscat_format")
+        if version is None:
+            raise ValueError(f"{path} was not written by jscat.save or jscat run.")
+        if version != FORMAT_VERSION:
+            raise ValueError(f"{path} has format {version}, from a newer jscat. Upgrade jscat to read it.")
+
+        def decode(node: Any) -> Any:
+            if isinstance(node, list):
+                return tuple(map(decode, node))
+            if not isinstance(node, dict):
+                return node
+            if "type" in node:
+                return _TYPES[node["type"]](**{key: decode(value) for key, value in node["fields"].items()})
+            group = tree[_GROUP] if node["array"] in tree[_GROUP].data_vars else tree
+            values, dtype = group[node["array"]].values, np.dtype(node["dtype"])
+            return np.asarray(values[..., 0] + 1j * values[..., 1] if dtype.kind == "c" else values, dtype)
+
+        try:
+            return decode(json.loads(tree.attrs["contents"]))
+        except (KeyError, TypeError) as error:
+            raise ValueError(f"{path} is damaged or was edited: {error}.") from error

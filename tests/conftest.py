@@ -1,0 +1,37 @@
+import os
+from pathlib import Path
+
+import jax
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=12, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def x64():
+    with jax.enable_x64(True):
+        yield
+
+
+@pytest.fixture
+def data():
+    """The folder of real maps, which are not part of the project."""
+    if not os.environ.get("JSCAT_DATA"):
+        pytest.skip("JSCAT_DATA is not set")
+    return Path(os.environ["JSCAT_DATA"])
+
+
+@pytest.fixture
+def compiles():
+    """A list that gains an item whenever XLA compiles."""
+    seen = []
+
+    def listen(event, duration, **details):
+        if event.endswith("backend_compile_duration"):
+            seen.append(details.get("fun_name"))
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    yield seen
+    jax.monitoring.unregister_event_duration_listener(listen)

@@ -1,0 +1,118 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import healpy as hp
+import numpy as np
+import pytest
+import xarray
+from typer.testing import CliRunner
+
+import jscat
+from jscat.runs.cli import app
+from jscat.runs.parse import read_config
+from tests import reference
+
+X = reference.lognormal_field((32, 32))
+PLANE = "input: map.npy\nbank: {boundary: periodic, scales: 2}\noutput: out\n"
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.setattr("jscat.runs.run._configure_jax", lambda config: None)
+    np.save(tmp_path / "map.npy", X)
+
+    def invoke(text, *flags):
+        (tmp_path / "config.yaml").write_text(text)
+        result = CliRunner().invoke(app, ["run", str(tmp_path / "config.yaml"), *flags], catch_exceptions=False)
+        return result.exit_code, result.output
+
+    return invoke
+
+
+def test_synthesis_from_a_map_and_from_its_statistics(run, tmp_path):
+    assert run("task: synthesize\nsamples: 2\nsteps: 4e1\nseed: 010\n" + PLANE)[0] == 0
+    folder = tmp_path / "out/map"
+    names = {"sample_000.npy", "sample_001.npy", "statistics.nc", "report.png", "run.json"}
+    assert {path.name for path in folder.iterdir()} == names
+    record = json.loads((folder / "run.json").read_text())
+    assert record["status"] == "done" and record["config"]["seed"] == 10 and len(record["samples"]) == 2
+    with xarray.open_dataset(folder / "statistics.nc", engine="h5netcdf") as table:
+        expected = reference.covariance(X, reference.planar_morlets(X.shape, 2))
+        np.testing.assert_allclose(table.s2, expected["s2"].real, rtol=1e-4)
+        np.testing.assert_allclose(table.s4.sel(part="imag"), expected["s4"].imag, atol=1e-6)
+    assert run("task: synthesize\ninput: out/map/statistics.nc\noutput: no\nsteps: 40\n")[0] == 0
+    for path in (folder / "sample_001.npy", tmp_path / "no/statistics/sample_000.npy"):
+        assert np.load(path).std() == pytest.approx(X.std(), rel=0.05)
+
+
+def test_earlier_results_and_inputs_are_safe(run, tmp_path):
+    assert run("task: statistics\n" + PLANE)[0] == 0
+    stored = (tmp_path / "out/map/statistics.nc").read_bytes()
+    assert "already done" in run("task: statistics\n" + PLANE)[1]
+    np.save(tmp_path / "map.npy", 2 * X)
+    code, output = run("task: statistics\n" + PLANE)
+    assert code == 1 and "--overwrite" in output and (tmp_path / "out/map/statistics.nc").read_bytes() == stored
+    assert run("task: statistics\n" + PLANE, "--overwrite")[0] == 0
+    (tmp_path / "out/map").rename(tmp_path / "out/statistics")
+    code, output = run("task: statistics\ninput: out/statistics/statistics.nc\noutput: out\n", "--overwrite")
+    assert code == 1 and "would replace an input" in output
+
+
+def test_bad_inputs_are_skipped_and_stems_do_not_collide(run, tmp_path):
+    (tmp_path / "more").mkdir()
+    np.save(tmp_path / "more/map.npy", np.where(X > 3, np.nan, X))
+    np.save(tmp_path / "more/stack.npy", np.ones((3, 32, 32)))
+    (tmp_path / "more/broken.npy").write_text("1, 2, 3")
+    code, output = run("task: statistics\n" + PLANE.replace("map.npy", "[gone.npy, more/*.npy, map.npy]"))
+    assert code == 1 and output.count("Error") == 3
+    assert "batch, channel or space" in output and f"{(X > 3).sum()} of 1024 values are missing" in output
+    assert len(list(tmp_path.glob("out/map-*/statistics.nc"))) == 2
+
+
+def test_part_of_a_fits_sky_with_a_mask_in_the_other_ordering(run, tmp_path):
+    sky = jscat.datasets.cosmic_sky(16)
+    z = hp.pix2vec(16, np.arange(sky.size))[2]
+    hp.write_map(tmp_path / "sky.fits", np.where(z > -0.2, sky + 1000 * (z > 0.9), hp.UNSEEN), partial=True, coord="G")
+    hp.write_map(tmp_path / "mask.fits", hp.reorder(1.0 * (z <= 0.9), r2n=True), nest=True)
+    assert run("task: synthesize\ninput: sky.fits\nmask: mask.fits\nbank: {scales: 1}\nsteps: 20\noutput: out\n")[0] == 0
+    sample = hp.read_map(tmp_path / "out/sky/sample_000.fits")
+    assert np.array_equal(sample != hp.UNSEEN, z > -0.2)
+    assert sample[z > -0.2].mean() == pytest.approx(sky[(z > -0.2) & (z <= 0.9)].mean(), rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("task: synthesize\nsampels: 2\n" + PLANE, "line 2: unknown key `sampels`. Did you mean `samples`?"),
+        ("task: statistics\n" + PLANE.replace("boundary", "boundry"), "line 3: unknown key `bank.boundry`. Did you"),
+        ("task: statistics\n" + PLANE.replace("map.npy", "{pth: a}"), "Did you mean `path`?"),
+        ("task: statistics\nseed: 1\nseed: 2\n" + PLANE, 'line 3: found duplicate key "seed"'),
+        ("task: synthesise\n" + PLANE, "line 1: `task` should be 'statistics'"),
+        ("task: synthesize\nsamples: no\n" + PLANE, "line 2: `samples` should be a valid integer, not 'no'"),
+        ("task: synthesize\nbounds: [1, 1e-3]\n" + PLANE, "below the second"),
+        ("task: statistics\ninput: map.npy\noutput: out\n", "needs `bank: {boundary: periodic}`"),
+        ("task: statistics\n" + PLANE.replace("map.npy", "'*.fits'"), "No file matches"),
+        ("task: statistics\ninput: map.npy\n", "`output` is missing"),
+        ("task: [", "line 1"),
+        ("", "a config is a list"),
+    ],
+)
+def test_a_wrong_config_gives_one_message_and_does_nothing(run, tmp_path, text, message):
+    code, output = run(text)
+    assert code == 2 and message in output and output.count("\n") == 1
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("path", sorted(Path(__file__).parents[2].glob("configs/*.yaml")), ids=lambda path: path.name)
+def test_shipped_configs_are_valid(path):
+    assert read_config(path).input[0].dataset
+
+
+def test_imports_stay_light():
+    script = (
+        "import sys, jscat.runs.cli; assert 'jax' not in sys.modules; import jscat; jscat.synthesize, jscat.fourier_bank;"
+        "assert not {'healpy', 'xarray', 'matplotlib', 'pydantic'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
