@@ -9,7 +9,11 @@ import sys
 import time
 
 # glibc then keeps freed memory instead of returning it, which saves the page faults on fresh temporaries.
-TUNED = {"MALLOC_ARENA_MAX": "1", "MALLOC_MMAP_THRESHOLD_": "1000000000", "MALLOC_TRIM_THRESHOLD_": "4000000000"}
+TUNED = {
+    "MALLOC_ARENA_MAX": "1",
+    "MALLOC_MMAP_THRESHOLD_": "1000000000",
+    "MALLOC_TRIM_THRESHOLD_": "4000000000",
+}
 PEER_MEMORY = 20 * 2**30
 
 

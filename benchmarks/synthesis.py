@@ -37,7 +37,9 @@ def compare(path):
     bank = {"boundary": "periodic"} if np.load(path).ndim == 2 else {"ordering": "nested"}
     with tempfile.TemporaryDirectory() as folder:
         config = Path(folder, "config.yaml")
-        config.write_text(json.dumps({"task": "synthesize", "input": str(path.resolve()), "bank": bank, "output": "out"}))
+        config.write_text(
+            json.dumps({"task": "synthesize", "input": str(path.resolve()), "bank": bank, "output": "out"})
+        )
         command = [sys.executable, "-m", "jscat", "run", str(config), "--overwrite"]
 
         def run(cache):

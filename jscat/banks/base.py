@@ -129,7 +129,9 @@ class Bank(abc.ABC):
     def finest(self, octaves: int) -> Self:
         """The bank with no more than its first few stages."""
         stages = self.stages[:octaves]
-        wavelets = dataclasses.replace(self.wavelets, wavenumbers=self.wavelets.wavenumbers[: stages[-1].stop])
+        wavelets = dataclasses.replace(
+            self.wavelets, wavenumbers=self.wavelets.wavenumbers[: stages[-1].stop]
+        )
         return dataclasses.replace(self, stages=stages, wavelets=wavelets)
 
     def turning(self, count: int) -> np.ndarray:

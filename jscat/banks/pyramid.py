@@ -13,6 +13,11 @@ from jscat.kernels.chunks import each
 from jscat.kernels.gram import gram
 from jscat.pytree import pytree, static
 
+# A point counts as known once this share of the pixels that it averages hold data.
+_KNOWN_SHARE = 0.85
+# Below this share, a local mean fades into that of the level below.
+_LEAST_SHARE = 0.15
+
 
 @pytree
 class PyramidBank(Bank):
@@ -29,7 +34,9 @@ class PyramidBank(Bank):
         """Pixels as the points of the finest level, with 0 outside the domain."""
 
     @abc.abstractmethod
-    def _wavelets(self, x: Array, level: int, oriented: bool = False) -> Complex[Array, "orientation field point"]:
+    def _wavelets(
+        self, x: Array, level: int, oriented: bool = False
+    ) -> Complex[Array, "orientation field point"]:
         """Fields filtered by the level's wavelets."""
 
     @abc.abstractmethod
@@ -52,10 +59,12 @@ class PyramidBank(Bank):
         # Each level is the local mean of the data where there is enough, and fades into the level below
         # elsewhere. Nothing then depends on points far from the data, so part of the sky can leave them out.
         sums, shares = self._descend(x * support, oriented=True), self._descend(support[None])
-        levels = [sums[-1] / jnp.maximum(shares[-1], 0.5)]
+        levels = [sums[-1] / jnp.maximum(shares[-1], _LEAST_SHARE)]
         for level in reversed(range(self.depth - 1)):
             below = self._up(levels[0], level, oriented=True)
-            levels.insert(0, below + (sums[level] - shares[level] * below) / jnp.maximum(shares[level], 0.5))
+            levels.insert(
+                0, below + (sums[level] - shares[level] * below) / jnp.maximum(shares[level], _LEAST_SHARE)
+            )
         return levels
 
     def convolve(self, signal: Array, stage: int) -> Array:
@@ -76,13 +85,14 @@ class PyramidBank(Bank):
         return [jnp.maximum(level, 0) for level in self._descend(weights)[: self.scales]]
 
     def coverage(self, support: Array) -> list[tuple[Array, Array]]:
-        known = [jnp.clip(2 * share, 0, 1) for share in self._descend(support[None])]
+        shares = self._descend(support[None])
+        known = [jnp.clip(share / _KNOWN_SHARE, 0, 1) for share in shares]
 
         def covered(level: int) -> Array:
             # Down and up again smooths over about the wavelet's envelope.
             if level + 1 == self.depth:
                 return known[level]
-            return jnp.clip(self._up(self._down(known[level], level + 1), level), 0, 1)
+            return jnp.clip(self._up(self._down(known[level], level + 1), level), 0, known[level])
 
         return [(known[level], covered(level)) for level in range(self.scales)]
 

@@ -40,9 +40,15 @@ def read_field(path: str | os.PathLike, field: Choice = None, ordering: str | No
             values = np.array(np.lib.format.open_memmap(path, "r"))
         except ValueError as error:
             raise ValueError(f"it is no whole .npy file of numbers ({error}).") from error
-        read = Field(values, ordering=ordering, nside=check_nside(values.shape[-1]) if ordering and values.ndim else None)
+        read = Field(
+            values,
+            ordering=ordering,
+            nside=check_nside(values.shape[-1]) if ordering and values.ndim else None,
+        )
     else:
-        raise ValueError(f"{suffix or 'no suffix'} is not a format that jscat reads: use .npy or HEALPix .fits.")
+        raise ValueError(
+            f"{suffix or 'no suffix'} is not a format that jscat reads: use .npy or HEALPix .fits."
+        )
     values = as_numbers("The file", read.values)
     missing = is_missing(np.ma.getdata(values)) | np.ma.getmask(values)
     if not missing.any():

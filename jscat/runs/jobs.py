@@ -36,7 +36,9 @@ class Job:
         return [self.resolve(file.path) for file in named if file and file.path]
 
     def settings(self) -> dict[str, Any]:
-        return self.config.model_dump(mode="json") | {"input": self.source.model_dump(mode="json", exclude_unset=True)}
+        return self.config.model_dump(mode="json") | {
+            "input": self.source.model_dump(mode="json", exclude_unset=True)
+        }
 
     def fingerprint(self) -> str:
         """Changes with anything that would change the results."""
@@ -79,7 +81,12 @@ def _expand(source: Source, probe: Job) -> list[Source]:
     found = sorted(glob.glob(os.path.expanduser(source.path), root_dir=probe.base, recursive=True))
     # A second run must not take the first one's samples for inputs.
     output = probe.resolve(probe.config.output).resolve()
-    found = [path for path in found if probe.resolve(path).resolve().parent.parent != output or not probe.resolve(path).with_name("run.json").exists()]
+    found = [
+        path
+        for path in found
+        if probe.resolve(path).resolve().parent.parent != output
+        or not probe.resolve(path).with_name("run.json").exists()
+    ]
     if not found:
         raise ConfigError(f"No file matches {probe.resolve(source.path)}.")
     return [source.model_copy(update={"path": path}) for path in found]

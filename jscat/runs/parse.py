@@ -71,5 +71,7 @@ def _explain(problem: Any, keys: list[str]) -> str:
     if problem["type"] == "value_error":
         return f"{f'in `{name}`, ' if name else ''}{problem['ctx']['error']}."
     wanted = "should be a mapping of keys to values" if problem["type"] == "model_type" else problem["msg"]
-    hint = " Put it in quotes if it is meant as text." * (problem["type"] == "string_type" and problem["input"] is not None)
+    hint = " Put it in quotes if it is meant as text." * (
+        problem["type"] == "string_type" and problem["input"] is not None
+    )
     return f"`{name}` {wanted.removeprefix('Input ')}, not {reprlib.repr(problem['input'])}.{hint}"

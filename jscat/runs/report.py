@@ -20,13 +20,18 @@ _LINES = ("-", "--", ":")
 
 
 def write_report(
-    path: Path, name: str, subject: Subject, bank: jscat.Bank | None = None, results: Sequence[jscat.Result] = ()
+    path: Path,
+    name: str,
+    subject: Subject,
+    bank: jscat.Bank | None = None,
+    results: Sequence[jscat.Result] = (),
 ) -> None:
     target = subject.target.member(0)
     form = target.units.form
     maps = {f"sample {n}": result.fields[0] for n, result in enumerate(results[:SHOWN])}
     described = {"target": target} | {
-        label: jscat.describe(field, bank or subject.bank, channels=form.channels) for label, field in maps.items()
+        label: jscat.describe(field, bank or subject.bank, channels=form.channels)
+        for label, field in maps.items()
     }
     if subject.has_values:
         values = subject.field.values
@@ -35,7 +40,9 @@ def write_report(
 
     rows = min(len(next(iter(maps.values()))) if form.channels else 1, SHOWN) if maps else 0
     figure = Figure((15, 3.6 * (rows + 2)), dpi=90)
-    grid = figure.add_gridspec(rows + 2, 12, left=0.05, right=0.94, top=0.93, bottom=0.05, hspace=0.35, wspace=1.6)
+    grid = figure.add_gridspec(
+        rows + 2, 12, left=0.05, right=0.94, top=0.93, bottom=0.05, hspace=0.35, wspace=1.6
+    )
     figure.suptitle(f"{name}: {target.wavelets}", parse_math=False)
     field, width = subject.field, 12 // max(2, len(maps))
     for row in range(rows):
@@ -52,7 +59,11 @@ def write_report(
     for draw in (_spectrum, _distribution, _power, _sparsity):
         ax = next(panels)
         for n, (label, description) in enumerate(described.items()):
-            draw(ax, description, {"color": f"C{n - 1}" if n else "black", "linewidth": 1 if n else 2.5, "label": label})
+            draw(
+                ax,
+                description,
+                {"color": f"C{n - 1}" if n else "black", "linewidth": 1 if n else 2.5, "label": label},
+            )
         if draw is _spectrum:
             ax.legend(fontsize="small")
     if results:
@@ -72,7 +83,9 @@ def _spectrum(ax: Axes, target: jscat.Target, style: dict[str, Any]) -> None:
         k, power, names = target.bands, np.einsum("ccb->cb", target.summary.spectrum), ("wavenumber", "P(k)")
     else:
         k, power, names = range(2, target.detail.shape[-1]), target.detail[:, 2:], ("multipole ℓ", "C_ℓ")
-    kinds = ["TT", "EE", "BB"][-len(power) :] if target.wavelets.spin else [f"channel {c}" for c in range(SHOWN)]
+    kinds = (
+        ["TT", "EE", "BB"][-len(power) :] if target.wavelets.spin else [f"channel {c}" for c in range(SHOWN)]
+    )
     for line, kind, values in zip(_LINES, kinds, power[:SHOWN] * scale**2, strict=False):
         label = f"{style['label']}, {kind}" if len(power) > 1 else style["label"]
         ax.loglog(k, np.where(values > 0, values, 1e-300), line, **style | {"label": label})
@@ -82,7 +95,12 @@ def _spectrum(ax: Axes, target: jscat.Target, style: dict[str, Any]) -> None:
 def _distribution(ax: Axes, target: jscat.Target, style: dict[str, Any]) -> None:
     edges = target.units.offset[0] + target.units.scale[0] * target.quantiles[0].astype(float)
     shares = np.diff(quantile_levels(int(np.prod(target.units.form.shape))))
-    ax.stairs(shares / np.maximum(np.diff(edges), 1e-3 * target.units.scale[0] + 1e-30), edges, baseline=None, **style)
+    ax.stairs(
+        shares / np.maximum(np.diff(edges), 1e-3 * target.units.scale[0] + 1e-30),
+        edges,
+        baseline=None,
+        **style,
+    )
     ax.set(yscale="log", xlabel="value", title="histogram (density)")
 
 
@@ -93,7 +111,9 @@ def _first_channel(target: jscat.Target) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _power(ax: Axes, target: jscat.Target, style: dict[str, Any]) -> None:
-    plot.by_scale(_first_channel(target)[1] * (target.units.scale[0] ** 2 or 1), ax, **style).set(yscale="log", title="s2")
+    plot.by_scale(_first_channel(target)[1] * (target.units.scale[0] ** 2 or 1), ax, **style).set(
+        yscale="log", title="s2"
+    )
 
 
 def _sparsity(ax: Axes, target: jscat.Target, style: dict[str, Any]) -> None:

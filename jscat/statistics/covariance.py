@@ -102,7 +102,10 @@ class Covariance(Coefficients):
     def emphasis(self, floor: float) -> Self:
         pairs = self.pairs or ((0, 0),)
         first, second = (np.array([pairs.index((c, c)) for c in side]) for side in zip(*pairs, strict=True))
-        s2, s4 = (np.real(s).astype(float).reshape(len(pairs), *s.shape[-n:]) for s, n in ((self.s2, 2), (self.s4, 4)))
+        s2, s4 = (
+            np.real(s).astype(float).reshape(len(pairs), *s.shape[-n:])
+            for s, n in ((self.s2, 2), (self.s4, 4))
+        )
         power = abs(s2) + floor
         scales = s2.shape[1]
         j1, j2, j3 = scale_tuples(scales, 3)
@@ -111,7 +114,7 @@ class Covariance(Coefficients):
         # faint coefficients swamp the rest, so the yardstick leans only part of the way from s2.
         size = np.ones((len(pairs), scales, scales, *s4.shape[-2:]))
         filtered = abs(np.einsum("ptaal->ptal", s4[:, j1 == j2])) + floor
-        size[:, k1, k2] = (power[:, k1, :, None] ** (1 - _LEAN) * filtered ** _LEAN) ** -0.5
+        size[:, k1, k2] = (power[:, k1, :, None] ** (1 - _LEAN) * filtered**_LEAN) ** -0.5
         a, b = power[first] ** -0.5, power[second] ** -0.5
         # The coarse scales' power is what the eye sees first, so it counts for more than its error warrants.
         k = np.array(self.wavelets.wavenumbers)[:, None]
@@ -134,7 +137,9 @@ class CovarianceMeasure:
 
     def __call__(self, layers: Layers) -> Covariance:
         pairs = self.pairs or ((0, 0),)
-        s1, s2 = (jnp.stack(moments, 1) for moments in zip(*(_moments(layers, *p) for p in pairs), strict=True))
+        s1, s2 = (
+            jnp.stack(moments, 1) for moments in zip(*(_moments(layers, *p) for p in pairs), strict=True)
+        )
         first, second = np.transpose(pairs)
         deviation = layers.x.reshape(len(layers.x), -1)
         mean = layers.pixel_means
@@ -144,7 +149,9 @@ class CovarianceMeasure:
         else:
             # A region's mean may lie many of its own deviations from the field's.
             around = deviation - mean[:, :, None]
-            variance = (layers.footprint.pixels[:, None] * around[:, first] * around[:, second].conj()).sum(-1)
+            variance = (layers.footprint.pixels[:, None] * around[:, first] * around[:, second].conj()).sum(
+                -1
+            )
         s3, s4 = _second_layer(layers, first, second)
         return Covariance(
             valid=layers.valid(len(pairs)),
@@ -211,7 +218,9 @@ def _second_layer(layers: Layers, first: np.ndarray, second: np.ndarray) -> tupl
     j1, j2 = scale_tuples(bank.scales, 2)
     s3 = field.reshape(*field.shape[:-1], *each).transpose(0, 1, 3, 4, 5, 6, 2)[:, j2, a, j1, b]
     j1, j2, j3 = scale_tuples(bank.scales, 3)
-    s4 = envelopes.reshape(*gram.shape[:3], *each, *each).transpose(0, 1, 3, 4, 6, 7, 5, 8, 2)[:, j3, j1, a, j2, b]
+    s4 = envelopes.reshape(*gram.shape[:3], *each, *each).transpose(0, 1, 3, 4, 6, 7, 5, 8, 2)[
+        :, j3, j1, a, j2, b
+    ]
     return s3, s4
 
 

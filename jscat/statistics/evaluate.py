@@ -74,7 +74,9 @@ def _evaluate(measure: Measure, inputs: Inputs, bank: Bank, channels: bool) -> t
         keep = (0 if regions is None else slice(None), slice(None) if channels else 0)
         return jax.tree.map(lambda leaf: leaf[keep], result), sound
 
-    fields = jax.tree.map(lambda a: a.reshape(-1, *a.shape[len(batch) :]), (x, offset, None if shared else mask))
+    fields = jax.tree.map(
+        lambda a: a.reshape(-1, *a.shape[len(batch) :]), (x, offset, None if shared else mask)
+    )
     count = chunk_count(len(fields[0]), _SCRATCH * fields[0][0].size)
     result, sound = map_chunks(each(one_field), fields, count)
     return jax.tree.map(lambda leaf: leaf.reshape(batch + leaf.shape[1:]), result), sound.all()
@@ -122,4 +124,8 @@ def _standardise(x: Array, bank: Bank, support: Array | None) -> tuple[Array, Ar
     spread = spread if jnp.iscomplexobj(x) else share_among_spin(spread, has_spin(x, bank))
     scale = jnp.where(spread == 0, 1, spread)
     dtype = working_dtype(x, bank)
-    return (centred / scale[:, None]).astype(dtype).reshape(x.shape), offset.astype(dtype), scale.astype(bank.dtype)
+    return (
+        (centred / scale[:, None]).astype(dtype).reshape(x.shape),
+        offset.astype(dtype),
+        scale.astype(bank.dtype),
+    )

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike
 
-from jscat.banks.base import Bank, Footprint
+from jscat.banks.base import Bank
 from jscat.pytree import namespace, pytree, static
 from jscat.statistics.coefficients import Coefficients
 from jscat.statistics.evaluate import Measure
@@ -18,7 +18,6 @@ from jscat.statistics.footprint import find_footprint
 from jscat.statistics.layers import Layers
 from jscat.synthesis.summary import BULK_OCTAVES, FLOOR, TERMS, Summary, has_heavy_tails, summarise
 from jscat.synthesis.target import Target, Units, check_suits
-
 
 # How much each term counts beside the wavelet coefficients.
 _STRENGTH = {"scattering": 1.0, "spectrum": 0.25, "histogram": 0.15, "tails": 0.2, "grain": 3.0, "bulk": 1.0}
@@ -53,7 +52,9 @@ class Match:
 
     def losses(self, x: Array) -> dict[str, Array]:
         features = self.features(x)
-        return {name: (self.weight[name] * (features[name] - goal) ** 2).sum() for name, goal in self.goal.items()}
+        return {
+            name: (self.weight[name] * (features[name] - goal) ** 2).sum() for name, goal in self.goal.items()
+        }
 
     def features(self, x: Array) -> dict[str, Array]:
         layers = Layers(x, self.bank, find_footprint(self.bank, self.mask, None))
@@ -62,7 +63,9 @@ class Match:
 
 def _flatten(summary: Summary) -> dict[str, Array]:
     features = {name: values for name, values in summary._asdict().items() if values is not None}
-    features |= {name: values.flatten() for name, values in features.items() if isinstance(values, Coefficients)}
+    features |= {
+        name: values.flatten() for name, values in features.items() if isinstance(values, Coefficients)
+    }
     if "spectrum" in features:
         features["spectrum"] = _log_and_coherence(summary.spectrum)
     return {name: values.ravel() for name, values in features.items()}
@@ -102,7 +105,9 @@ def match(
     """
     check_suits(target, bank)
     if target.ensemble_shape:
-        raise ValueError(f"match takes one field, not an ensemble of {target.ensemble_shape}: use target.member(i).")
+        raise ValueError(
+            f"match takes one field, not an ensemble of {target.ensemble_shape}: use target.member(i)."
+        )
     target = target.member(0)
     factors = check_weights(weights)
     if not has_heavy_tails(target.quantiles):

@@ -43,7 +43,9 @@ class Warp:
 
     def __call__(self, g: Any) -> Any:
         xp = namespace(self, g)
-        knots, values = (table.T.reshape(-1, len(g), *(1,) * (g.ndim - 1)) for table in (self.knots, self.values))
+        knots, values = (
+            table.T.reshape(-1, len(g), *(1,) * (g.ndim - 1)) for table in (self.knots, self.values)
+        )
         slopes = (values[1:] - values[:-1]) / (knots[1:] - knots[:-1])
         # Counting from the middle keeps the common values exact, however far out the ends are.
         middle = len(knots) // 2
@@ -98,7 +100,7 @@ def own_power(target: Target, bank: Bank) -> np.ndarray:
 
 def half_whitening(power: np.ndarray, bank: Bank) -> Callable[[Array], Array]:
     modes = bank.bands[1]
-    gain = power ** 0.22
+    gain = power**0.22
     return _radial_filter(bank, (gain / np.sqrt(gain**2 @ modes / modes.sum())[:, None]).astype(bank.dtype))
 
 

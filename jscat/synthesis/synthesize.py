@@ -124,12 +124,19 @@ def _complete(name: str, array: Any, target: Target) -> np.ndarray:
     return np.asarray(array)
 
 
-def _given_channels(given: Mapping[int, ArrayLike], target: Target, bank: Bank) -> tuple[np.ndarray, np.ndarray]:
+def _given_channels(
+    given: Mapping[int, ArrayLike], target: Target, bank: Bank
+) -> tuple[np.ndarray, np.ndarray]:
     shape, form = field_shape(target, bank), target.units.form
-    keep, values = np.zeros(shape, bool), np.zeros(shape, np.result_type(form.precision, 1j if form.is_complex else 1))
+    keep, values = (
+        np.zeros(shape, bool),
+        np.zeros(shape, np.result_type(form.precision, 1j if form.is_complex else 1)),
+    )
     for channel, field in given.items():
         if not form.channels or channel not in range(shape[0]) or np.shape(field) != bank.shape:
-            raise ValueError(f"given needs channels=True, and maps a channel's number to a field of shape {bank.shape}.")
+            raise ValueError(
+                f"given needs channels=True, and maps a channel's number to a field of shape {bank.shape}."
+            )
         keep[channel], values[channel] = True, _complete("given", check_field(field, bank), target)
     return keep, values
 
@@ -140,11 +147,18 @@ def bounded(bounds: Bounds | None, units: Units) -> tuple[Bounded, ...]:
         return ()
     if len(bounds) != 2 or units.form.is_complex:
         raise ValueError(f"bounds must be (least, greatest) for a real field, not {bounds!r}.")
-    low, high = (default if bound is None else float(bound) for bound, default in zip(bounds, (-np.inf, np.inf), strict=True))
+    low, high = (
+        default if bound is None else float(bound)
+        for bound, default in zip(bounds, (-np.inf, np.inf), strict=True)
+    )
     if not low < high:
         raise ValueError(f"The lower bound must lie below the upper one: {bounds!r}.")
     ones = np.ones((1,) * (units.form.channels + len(units.form.shape)))
-    return (Bounded(*(units.standardise(b * ones).astype(np.float32) if np.isfinite(b) else None for b in (low, high))),)
+    return (
+        Bounded(
+            *(units.standardise(b * ones).astype(np.float32) if np.isfinite(b) else None for b in (low, high))
+        ),
+    )
 
 
 def restore(x: ArrayLike, units: Units, bounds: Bounds | None) -> np.ndarray:
@@ -153,7 +167,9 @@ def restore(x: ArrayLike, units: Units, bounds: Bounds | None) -> np.ndarray:
     return field if bounds is None else np.clip(field, *bounds)
 
 
-def fit(term: Match, model: FieldModel, extra: Extra | None, steps: int, options: dict) -> tuple[Array, Minimum]:
+def fit(
+    term: Match, model: FieldModel, extra: Extra | None, steps: int, options: dict
+) -> tuple[Array, Minimum]:
     """The model's field that best meets the term."""
     stopping = {"tolerance": 0.01} | ({} if extra else {"good_enough": _NOISE_SHARE * term.noise_level})
     args = (term, model, extra and as_pytree(extra))
@@ -172,4 +188,6 @@ def render(model: FieldModel, z: Array) -> Array:
 
 
 def collect(fields: Sequence[np.ndarray], runs: Sequence[Minimum]) -> Result:
-    return Result(np.stack(fields), tuple(run.status for run in runs), *stack_histories([run.history for run in runs]))
+    return Result(
+        np.stack(fields), tuple(run.status for run in runs), *stack_histories([run.history for run in runs])
+    )

@@ -120,10 +120,16 @@ class Target:
         members = []
         for member in map(self.member, range(self.pixels.size)):
             standard = member.summary.scattering
-            wide = jax.tree.map(lambda a: a if a.dtype == bool else a.astype(np.promote_types(a.dtype, float)), standard)
+            wide = jax.tree.map(
+                lambda a: a if a.dtype == bool else a.astype(np.promote_types(a.dtype, float)), standard
+            )
             raw = self.measure.rescale(wide, member.units.offset, member.units.scale)
-            members.append([b.reshape(a.shape) for a, b in zip(*map(jax.tree.leaves, (standard, raw)), strict=True)])
-        leaves = [np.reshape(same, self.ensemble_shape + same[0].shape) for same in zip(*members, strict=True)]
+            members.append(
+                [b.reshape(a.shape) for a, b in zip(*map(jax.tree.leaves, (standard, raw)), strict=True)]
+            )
+        leaves = [
+            np.reshape(same, self.ensemble_shape + same[0].shape) for same in zip(*members, strict=True)
+        ]
         dataset = jax.tree.unflatten(jax.tree.structure(standard), leaves).to_xarray()
         return dataset.assign_attrs(bank=self.bank_settings)
 
@@ -177,7 +183,10 @@ def standardise(x: ArrayLike, bank: Bank, mask: Any, channels: bool) -> tuple[An
     spread = (..., *(None,) * len(axes))
     values = xp.where(where, values - offset[spread], 0)
     size = size.squeeze(axes)
-    offset, scale = size * offset, share_among_spin(size * xp.sqrt((values**2).mean(axes, where=where)), turning)
+    offset, scale = (
+        size * offset,
+        share_among_spin(size * xp.sqrt((values**2).mean(axes, where=where)), turning),
+    )
     standard = (values * (size / xp.where(scale > 0, scale, size))[spread]).astype(bank.dtype)
     return standard, mask, Units(offset, scale, form._replace(channels=channels))
 
@@ -206,11 +215,15 @@ def describe_standardised(x: Any, bank: Bank, mask: Any, units: Units, measure: 
         return namespace(leaf).asarray(leaf).reshape(ensemble + leaf.shape[1:])
 
     summary, quantiles, detail, pixels = jax.tree.map(unflatten, (summary, quantiles, detail, pixels))
-    return Target(summary, quantiles, detail, pixels, units, tuple(bank.bands[0].tolist()), measure, bank.settings)
+    return Target(
+        summary, quantiles, detail, pixels, units, tuple(bank.bands[0].tolist()), measure, bank.settings
+    )
 
 
 @functools.partial(jax.jit, static_argnames=("measure", "terms"))
-def _summarise(x: Array, bank: Bank, mask: Array | None, quantiles: Array, measure: Measure, terms: tuple[str, ...]) -> Summary:
+def _summarise(
+    x: Array, bank: Bank, mask: Array | None, quantiles: Array, measure: Measure, terms: tuple[str, ...]
+) -> Summary:
     def one(x: Array, mask: Array | None, quantiles: Array) -> Summary:
         return summarise(Layers(x, bank, find_footprint(bank, mask, None)), measure, quantiles, terms)
 

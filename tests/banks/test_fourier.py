@@ -42,12 +42,21 @@ def test_default_resolution_is_within_a_thousandth(shape):
 def test_a_real_map_is_within_a_thousandth(data):
     x = np.load(data / "dust_I.npy")[::4, ::4]
     s = jscat.covariance(x, jscat.fourier_bank(x.shape, boundary="periodic"))
-    assert max(reference.errors(s, reference.covariance(x, reference.planar_morlets(x.shape, 6))).values()) < 1e-3
+    assert (
+        max(reference.errors(s, reference.covariance(x, reference.planar_morlets(x.shape, 6))).values())
+        < 1e-3
+    )
 
 
 def test_s1_agrees_with_kymatio_filters():
     # Computed with kymatio 0.3.0's filter_bank(64, 64, J=3, L=4), as the mean of |ifft2(fft2(x)·ψ)|.
-    kymatio = np.array([[0.1111614, 0.1083857, 0.1072545, 0.1073945], [0.1298351, 0.1253841, 0.1288322, 0.1272536], [0.1653242, 0.159895, 0.1609636, 0.1572492]])
+    kymatio = np.array(
+        [
+            [0.1111614, 0.1083857, 0.1072545, 0.1073945],
+            [0.1298351, 0.1253841, 0.1288322, 0.1272536],
+            [0.1653242, 0.159895, 0.1609636, 0.1572492],
+        ]
+    )
     x = reference.lognormal_field((64, 64))
     s1 = jscat.covariance(x, jscat.fourier_bank(x.shape, boundary="periodic", scales=3)).s1
     np.testing.assert_allclose(s1, kymatio[:, (1 - np.arange(4)) % 4], rtol=2e-4)
@@ -55,12 +64,17 @@ def test_s1_agrees_with_kymatio_filters():
 
 def test_shifts_change_nothing_and_a_quarter_turn_permutes(x64):
     x, bank = reference.lognormal_field((32, 32)), exact((32, 32))
-    s, shifted, turned = (jscat.covariance(field, bank) for field in (x, np.roll(x, (3, 7), (0, 1)), np.rot90(x)))
+    s, shifted, turned = (
+        jscat.covariance(field, bank) for field in (x, np.roll(x, (3, 7), (0, 1)), np.rot90(x))
+    )
     np.testing.assert_allclose(shifted.vector(), s.vector(), atol=1e-13)
     source = (np.arange(4) - 2) % 4
     wraps = np.arange(4) < 2
     np.testing.assert_allclose(turned.s1, s.s1[:, source], atol=1e-13)
-    for ours, moved in ((turned.s3, s.s3[:, source][:, :, source]), (turned.s4, s.s4[:, *np.ix_(*[source] * 3)])):
+    for ours, moved in (
+        (turned.s3, s.s3[:, source][:, :, source]),
+        (turned.s4, s.s4[:, *np.ix_(*[source] * 3)]),
+    ):
         np.testing.assert_allclose(ours, np.where(wraps, moved.conj(), moved), atol=1e-13)
 
 
@@ -96,9 +110,13 @@ def test_other_wavelets(x64, wavelet, profile):
     assert max(reference.errors(s, reference.covariance(x, filters)).values()) < 1e-6
 
 
-@pytest.mark.parametrize(("shape", "count", "evenness"), [((64, 64), 4, 0.9), ((32,) * 3, 6, 0.8), ((32,) * 3, 13, 0.8)])
+@pytest.mark.parametrize(
+    ("shape", "count", "evenness"), [((64, 64), 4, 0.9), ((32,) * 3, 6, 0.8), ((32,) * 3, 13, 0.8)]
+)
 def test_orientations_cover_all_directions_evenly(shape, count, evenness):
-    cover = jscat.frequency_coverage(jscat.fourier_bank(shape, boundary="periodic", orientations=count), [0.6, 1.2, 2.0])
+    cover = jscat.frequency_coverage(
+        jscat.fourier_bank(shape, boundary="periodic", orientations=count), [0.6, 1.2, 2.0]
+    )
     assert np.all(cover.least > evenness * cover.most) and np.all(cover.mean > 0.5)
 
 
@@ -117,7 +135,7 @@ def test_power_spectrum_of_white_noise_and_its_sum():
         ({"boundary": "wrap"}, "'periodic' or 'open'"),
         ({"boundary": ("open",) * 3}, "each of the 2 axes"),
         ({"orientations": 0}, "at least 1"),
-        ({"wavelet": lambda k: np.exp(-k[0] ** 2 - k[1] ** 2)}, "vanish at k = 0"),
+        ({"wavelet": lambda k: np.exp(-(k[0] ** 2) - k[1] ** 2)}, "vanish at k = 0"),
         ({"spacing": -1}, "positive"),
     ],
 )

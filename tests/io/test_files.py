@@ -61,7 +61,11 @@ def test_wrong_files(tmp_path):
     np.save(tmp_path / "objects.npy", np.array([{}]))
     np.save(tmp_path / "short.npy", np.ones(100))
     (tmp_path / "cut.npy").write_bytes((tmp_path / "short.npy").read_bytes()[:-9])
-    for name, message in (("image.fits", "no HEALPix map"), ("objects.npy", "no whole"), ("cut.npy", "no whole")):
+    for name, message in (
+        ("image.fits", "no HEALPix map"),
+        ("objects.npy", "no whole"),
+        ("cut.npy", "no whole"),
+    ):
         with pytest.raises(ValueError, match=message):
             jscat.read_field(tmp_path / name)
     with pytest.raises(ValueError, match="12·nside²"):

@@ -31,7 +31,9 @@ def test_derivatives_to_second_order_in_both_modes(x64):
     assert float(jax.jvp(loss, (x,), (direction,))[1]) == pytest.approx(difference(loss), rel=1e-6)
     assert np.vdot(gradient(x), direction) == pytest.approx(difference(loss), rel=1e-6)
     np.testing.assert_allclose(jax.jvp(gradient, (x,), (direction,))[1], difference(gradient), atol=1e-7)
-    np.testing.assert_allclose(jax.grad(lambda x: jnp.vdot(gradient(x), direction))(x), difference(gradient), atol=1e-7)
+    np.testing.assert_allclose(
+        jax.grad(lambda x: jnp.vdot(gradient(x), direction))(x), difference(gradient), atol=1e-7
+    )
 
 
 def test_gradients_reach_filters_and_masks(x64):
@@ -46,14 +48,18 @@ def test_batches_and_vmap_equal_single_calls(monkeypatch):
     x, bank = np.random.default_rng(0).normal(size=(7, 1, *SHAPE)).astype(np.float32), small_bank()
     single = np.array([jscat.covariance(field[0], bank).vector() for field in x])
     np.testing.assert_allclose(jscat.covariance(x, bank).vector()[:, 0], single, atol=1e-6)
-    np.testing.assert_allclose(jax.vmap(jscat.covariance, (0, None))(x[:, 0], bank).vector(), single, atol=1e-6)
+    np.testing.assert_allclose(
+        jax.vmap(jscat.covariance, (0, None))(x[:, 0], bank).vector(), single, atol=1e-6
+    )
 
 
 @pytest.mark.parametrize("sphere", [False, True])
 def test_exports_for_accelerators_at_full_precision(sphere):
     bank = jscat.healpix_bank(8, ordering="ring") if sphere else small_bank(boundary="open")
     x = jnp.ones(bank.shape)
-    text = jax.export.export(jax.jit(jax.value_and_grad(total)), platforms=("cuda", "tpu"))(x, bank, x).mlir_module()
+    text = jax.export.export(jax.jit(jax.value_and_grad(total)), platforms=("cuda", "tpu"))(
+        x, bank, x
+    ).mlir_module()
     products = re.findall(r"stablehlo\.(?:dot_general|convolution).*", text)
     assert products and all("HIGHEST" in line for line in products)
     assert "f64" not in text and "bf16" not in text
@@ -70,7 +76,14 @@ def test_cross_covariance_equals_the_definition(x64):
         assert s.variance[n] == pytest.approx(np.cov(xs[a].ravel(), xs[b].ravel(), bias=True)[0, 1])
     power = [reference.covariance(x, filters)["s2"].real for x in xs]
     np.testing.assert_allclose(jscat.normalize(s).s2[0], s.s2[0] / np.sqrt(power[0] * power[1]))
-    assert jax.eval_shape(jscat.cross_covariance, xs, bank).pairs == ((0, 0), (0, 1), (0, 2), (1, 1), (1, 2), (2, 2))
+    assert jax.eval_shape(jscat.cross_covariance, xs, bank).pairs == (
+        (0, 0),
+        (0, 1),
+        (0, 2),
+        (1, 1),
+        (1, 2),
+        (2, 2),
+    )
 
 
 def test_complex_field_has_twice_the_orientations(x64):

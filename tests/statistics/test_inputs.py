@@ -37,7 +37,15 @@ def test_flat_fields_have_finite_values_and_gradients(bank, x):
 
 @pytest.mark.parametrize(
     "x",
-    [np.asfortranarray(X), X[::-1].copy()[::-1], X.astype(">f4"), X.astype(">f8"), np.ma.array(X), X.tolist(), X + 1e9],
+    [
+        np.asfortranarray(X),
+        X[::-1].copy()[::-1],
+        X.astype(">f4"),
+        X.astype(">f8"),
+        np.ma.array(X),
+        X.tolist(),
+        X + 1e9,
+    ],
 )
 def test_layouts_and_huge_means(bank, x):
     s = jscat.covariance(x, bank)
@@ -79,7 +87,12 @@ def test_missing_values_need_a_mask_and_then_do_nothing(bank, bad):
 
 
 def test_bad_masks_and_shapes(bank):
-    for mask, message in ((0 * X, "empty"), (255 * ~HOLES, "between 0"), (np.ones(33), "broadcast"), (X * np.nan, "nan")):
+    for mask, message in (
+        (0 * X, "empty"),
+        (255 * ~HOLES, "between 0"),
+        (np.ones(33), "broadcast"),
+        (X * np.nan, "nan"),
+    ):
         with pytest.raises(ValueError, match=message):
             jscat.covariance(X, bank, mask)
     assert np.isnan(value_and_gradient(X, bank, np.zeros(X.shape, bool))[0])

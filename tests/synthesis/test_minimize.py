@@ -52,7 +52,9 @@ def test_backs_off_from_nan():
 def test_callback_stops_and_resuming_changes_nothing(compiles):
     whole, saved = jscat.minimize(rosenbrock, START, steps=35), []
     compiles.clear()
-    first = jscat.minimize(rosenbrock, START, steps=35, callback=lambda point: saved.append(point) or True, progress=True)
+    first = jscat.minimize(
+        rosenbrock, START, steps=35, callback=lambda point: saved.append(point) or True, progress=True
+    )
     resumed = jscat.minimize(rosenbrock, START, steps=35, resume=saved[0])
     assert len(first.history) == saved[0].step == 20 and compiles == []
     assert np.array_equal(resumed.history, whole.history)

@@ -85,7 +85,10 @@ def fourier_bank(
     starts, grids, gram_grids = _plan(canvas, sides, factor, octaves)
     # A filtered field fills only half of each side of its grid's spectrum, so every other point will do.
     sparse_grids = tuple(
-        tuple(n // 2 if n % 2 == 0 and n >= wanted else n for n, wanted in zip(grid, sides * factor / 2 ** (start + 1), strict=True))
+        tuple(
+            n // 2 if n % 2 == 0 and n >= wanted else n
+            for n, wanted in zip(grid, sides * factor / 2 ** (start + 1), strict=True)
+        )
         for start, grid in zip(starts, gram_grids, strict=True)
     )
     stages = tuple(
@@ -100,8 +103,7 @@ def fourier_bank(
         ]
 
     filters = tuple(
-        np.array([table(j, grid) for j in stage])
-        for stage, grid in zip(stages, grids, strict=True)
+        np.array([table(j, grid) for j in stage]) for stage, grid in zip(stages, grids, strict=True)
     )
     band, centres, modes = sample_bands(canvas, spacing)
     return FourierBank(

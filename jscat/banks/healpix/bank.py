@@ -81,7 +81,9 @@ class HealpixBank(PyramidBank):
 
     def _wavelets(self, x: Array, level: int, oriented: bool = False) -> Array:
         windows = self.windows[level]
-        return _to_complex(self._apply(x, self.filters[level], level, windows.same, oriented), windows.handedness)
+        return _to_complex(
+            self._apply(x, self.filters[level], level, windows.same, oriented), windows.handedness
+        )
 
     def _down(self, x: Array, level: int, oriented: bool = False) -> Array:
         return self._apply(x, self.down[level], level, self.windows[level].down, oriented)[0]
@@ -122,8 +124,15 @@ class HealpixBank(PyramidBank):
     def band_powers(self, signals: list[Array], footprint: Footprint | None) -> Array:
         levels = bands.radial_levels(self.nside)
         support = None if footprint is None else footprint.support
-        shares = None if support is None else [jnp.maximum(share[0], 0) for share in self._descend(support[None])]
-        powers = [self._multipole_powers(signals[levels[-1]], None if shares is None else shares[levels[-1]])]
+        shares = (
+            None if support is None else [jnp.maximum(share[0], 0) for share in self._descend(support[None])]
+        )
+        window, last = None, levels[-1]
+        if shares is not None:
+            # Small holes are filled well enough; a window around each would leak the largest scales' power.
+            window = jnp.minimum(2 * shares[min(last + 1, self.depth - 1)], 1)
+            window = self._up(window[None], last)[0] if last + 1 < self.depth else window
+        powers = [self._multipole_powers(signals[last], window)]
         for level in reversed(levels):
             y = self._radial(signals[level], level)[::-1][: 1 if level else 2]
             if footprint is None:
@@ -138,7 +147,9 @@ class HealpixBank(PyramidBank):
 
     def _multipole_powers(self, x: Array, share: Array | None) -> Array:
         """Σ_m a_ℓm·b_ℓm for the lowest multipoles, divided by the sky fraction. For spin, E then B."""
-        fraction = 1.0 if share is None else (share**2).sum() / (12 * min(self.nside, bands.HARMONIC_NSIDE) ** 2)
+        fraction = (
+            1.0 if share is None else (share**2).sum() / (12 * min(self.nside, bands.HARMONIC_NSIDE) ** 2)
+        )
 
         def project(table: Array, fields: Array) -> Array:
             parts = fields.reshape(len(table), -1, fields.shape[-1])
@@ -166,10 +177,15 @@ class HealpixBank(PyramidBank):
     def gaussian_field(self, key: PRNGKeyArray, power: Array, detail: Array | None) -> Array:
         def draw(seed: np.ndarray, detail: np.ndarray, ids: np.ndarray | None) -> np.ndarray:
             # A quarter of the pixels' modes lie beyond the last multipole, so the white floor is drawn in pixels.
-            rng, upper = np.random.default_rng(seed), np.array_split(detail[:, self.nside :], min(8, self.nside), 1)
+            rng, upper = (
+                np.random.default_rng(seed),
+                np.array_split(detail[:, self.nside :], min(8, self.nside), 1),
+            )
             floor = np.min([part.mean(1, keepdims=True) for part in upper], 0)
             sky = gaussian_sky(rng, np.maximum(detail - floor, 0), self.nside, self.wavelets.spin)
-            white = rng.standard_normal((len(detail), self.size)) * np.sqrt(floor / healpy.nside2pixarea(self.nside))
+            white = rng.standard_normal((len(detail), self.size)) * np.sqrt(
+                floor / healpy.nside2pixarea(self.nside)
+            )
             return (sky[:, self._ring_ids(ids)] + white).astype(self.dtype)
 
         return _on_host(draw, (len(power), self.size), self.dtype, jax.random.key_data(key), detail, self.ids)
@@ -183,11 +199,18 @@ class HealpixBank(PyramidBank):
         size = jnp.sqrt((design**2).sum(1, keepdims=True))
         design = design / size
         normal = contract("fbi,fbj->fij", design, design) + 1e-3 * jnp.eye(len(shapes), dtype=self.dtype)
-        return _RadialFilter(self, (jnp.linalg.solve(normal, design.sum(1)[..., None]) / size.mT).swapaxes(0, 1))
+        return _RadialFilter(
+            self, (jnp.linalg.solve(normal, design.sum(1)[..., None]) / size.mT).swapaxes(0, 1)
+        )
 
     def response(self, k: np.ndarray) -> np.ndarray:
         k, directions = bands.wavenumber(k, self.nside), np.array(self.wavelets.directions)
-        return np.array([bands.wavelet_response(k, j, directions, probe_directions(2)) for j in range(self.scales)]) ** 2
+        return (
+            np.array(
+                [bands.wavelet_response(k, j, directions, probe_directions(2)) for j in range(self.scales)]
+            )
+            ** 2
+        )
 
 
 @pytree

@@ -23,7 +23,9 @@ def by_spin(rows: Any, spin: int, scalar: Callable[[Any], Any], pairs: Callable[
 
 def _by_pair(transform: Callable[[list], Any]) -> Callable[[np.ndarray], np.ndarray]:
     def apply(rows: np.ndarray) -> np.ndarray:
-        return np.concatenate(np.swapaxes([transform(list(pair)) for pair in zip(*np.split(rows, 2), strict=True)], 0, 1))
+        return np.concatenate(
+            np.swapaxes([transform(list(pair)) for pair in zip(*np.split(rows, 2), strict=True)], 0, 1)
+        )
 
     return apply
 
