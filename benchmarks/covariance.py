@@ -109,8 +109,6 @@ if __name__ == "__main__":
     if sys.argv[1:2] == ["--side"]:
         print(json.dumps({"ours": ours, "foscat": foscat}[sys.argv[2]](sys.argv[3], int(sys.argv[4]))))
     else:
-        harness.header(
-            "case", "value and gradient", "value", "peak memory", "tables and compiling", "over FFTs alone"
-        )
+        harness.header("case", "value and gradient", "value", "peak memory", "tables and compiling", "over FFTs alone")
         for case in [word for word in sys.argv[1:] if word != "--tuned"] or CASES.split():
             compare(case, "--tuned" in sys.argv)

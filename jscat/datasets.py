@@ -29,24 +29,18 @@ def cosmic_web(shape: Sequence[int] = (256, 256), seed: int = 0, growth: float =
     Gaussian potential. `growth` is the rms of the linear density contrast.
     """
     k, size = _wavevectors(shape)
-    contrast = np.fft.fftn(gaussian_field(shape, seed, slope=1.0 - len(shape))) * np.exp(
-        -((1.5 * size) ** 2) / 2
-    )
+    contrast = np.fft.fftn(gaussian_field(shape, seed, slope=1.0 - len(shape))) * np.exp(-((1.5 * size) ** 2) / 2)
     contrast *= growth / np.fft.ifftn(contrast).real.std()
     lattice = np.indices(shape)
     density = np.zeros(np.prod(shape))
     # Several shifted lattices keep the voids smooth.
     for shift in itertools.product((-0.25, 0.25), repeat=len(shape)):
         moved = contrast * np.exp(1j * sum(s * axis for s, axis in zip(shift, k, strict=True))) / size**2
-        places = [
-            q + s + np.fft.ifftn(1j * axis * moved).real for q, s, axis in zip(lattice, shift, k, strict=True)
-        ]
+        places = [q + s + np.fft.ifftn(1j * axis * moved).real for q, s, axis in zip(lattice, shift, k, strict=True)]
         for corner in itertools.product((0, 1), repeat=len(shape)):
             cells = [np.floor(p).astype(int) + c for p, c in zip(places, corner, strict=True)]
             share = np.prod([1 - abs(p - cell) for p, cell in zip(places, cells, strict=True)], 0)
-            density += np.bincount(
-                np.ravel_multi_index(cells, shape, mode="wrap").ravel(), share.ravel(), density.size
-            )
+            density += np.bincount(np.ravel_multi_index(cells, shape, mode="wrap").ravel(), share.ravel(), density.size)
     from scipy.ndimage import gaussian_filter
 
     smooth = gaussian_filter(density.reshape(shape), 0.6, mode="wrap")

@@ -63,9 +63,7 @@ def covariance(x, filters, other=None, weights=None):
         "s3": np.array([(flat(wa[j2]) * yb[j1, j2].conj()) @ weights for j1, j2 in pairs]),
         "s4": np.array(
             [
-                ((ya[j1, j3] * weights).swapaxes(0, 1) @ yb[j2, j3].conj().transpose(1, 2, 0)).transpose(
-                    1, 2, 0
-                )
+                ((ya[j1, j3] * weights).swapaxes(0, 1) @ yb[j2, j3].conj().transpose(1, 2, 0)).transpose(1, 2, 0)
                 for j1, j2, j3 in itertools.combinations_with_replacement(scales, 3)
             ]
         ),
@@ -118,9 +116,7 @@ def check_gradient(function, *point):
         direction = jax.tree.map(lambda leaf: rng.normal(size=leaf.shape), point[n])
 
         def moved(step, n=n, direction=direction):
-            return function(
-                *point[:n], jax.tree.map(lambda p, d: p + step * d, point[n], direction), *point[n + 1 :]
-            )
+            return function(*point[:n], jax.tree.map(lambda p, d: p + step * d, point[n], direction), *point[n + 1 :])
 
         slope = sum(map(np.vdot, jax.tree.leaves(gradient), jax.tree.leaves(direction)))
         assert slope != 0

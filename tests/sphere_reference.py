@@ -29,9 +29,7 @@ def pixel_at(nside, face, x, y):
         *place, other = hp.pix2xyf(nside, beyond, nest=True)
         stepped = ((edge[0] + sx) % nside, (edge[1] + sy) % nside)
         turns = next(k for k in range(4) if turned(*stepped, k, nside) == tuple(place))
-        found[here] = hp.xyf2pix(
-            nside, *turned(x[here] % nside, y[here] % nside, turns, nside), other, nest=True
-        )
+        found[here] = hp.xyf2pix(nside, *turned(x[here] % nside, y[here] % nside, turns, nside), other, nest=True)
     return found
 
 
@@ -87,9 +85,7 @@ def wavelets(x, spin=0):
     centres = np.pi / 2 * np.array([[np.cos(a), np.sin(a)] for a in np.pi * np.arange(4) / 4])
     mean = (-np.exp(-((1.1 * np.pi / 2) ** 2) / 2), 1.1, (0, 0))
     nside = hp.npix2nside(x.shape[-1])
-    taps, weights, turn = stencil(
-        nside, nside, range(-2, 3), tuple(((1, 1.1, tuple(c)), mean) for c in centres), 0.9
-    )
+    taps, weights, turn = stencil(nside, nside, range(-2, 3), tuple(((1, 1.1, tuple(c)), mean) for c in centres), 0.9)
     return apply(x, taps, np.concatenate([weights, weights.conj()], -1) if spin else weights, turn, spin)
 
 
@@ -106,9 +102,7 @@ def first_layer(x, scales, spin=0):
 
 def covariance(x, scales):
     w = first_layer(x, scales)
-    y = {
-        (j, j + n): layer for j in range(scales) for n, layer in enumerate(first_layer(abs(w[j]), scales - j))
-    }
+    y = {(j, j + n): layer for j in range(scales) for n, layer in enumerate(first_layer(abs(w[j]), scales - j))}
     tuples = functools.partial(itertools.combinations_with_replacement, range(scales))
     return {
         "s1": np.array([abs(layer).mean(-1) for layer in w]),

@@ -129,9 +129,7 @@ class Bank(abc.ABC):
     def finest(self, octaves: int) -> Self:
         """The bank with no more than its first few stages."""
         stages = self.stages[:octaves]
-        wavelets = dataclasses.replace(
-            self.wavelets, wavenumbers=self.wavelets.wavenumbers[: stages[-1].stop]
-        )
+        wavelets = dataclasses.replace(self.wavelets, wavenumbers=self.wavelets.wavenumbers[: stages[-1].stop])
         return dataclasses.replace(self, stages=stages, wavelets=wavelets)
 
     def turning(self, count: int) -> np.ndarray:
@@ -190,9 +188,7 @@ class Bank(abc.ABC):
         """The wavenumber of each spectral band, rising, and about how many modes it holds."""
 
     @abc.abstractmethod
-    def band_powers(
-        self, signals: list[Array], footprint: Footprint | None
-    ) -> Float[Array, "field field band"]:
+    def band_powers(self, signals: list[Array], footprint: Footprint | None) -> Float[Array, "field field band"]:
         """The auto and cross spectra of the fields in `analyse`'s result."""
 
     def detailed_spectrum(self, x: Array, support: Array | None) -> Float[Array, "field mode"] | None:

@@ -34,9 +34,7 @@ def _polyhedron(count: int) -> np.ndarray:
     def cycled(a: float, b: float) -> np.ndarray:
         return np.array([np.roll([a, sign * b, 0], shift) for shift in range(3) for sign in (1, -1)])
 
-    return {3: np.eye(3), 4: cube, 6: cycled(1, golden), 10: np.vstack([cube, cycled(1 / golden, golden)])}[
-        count
-    ]
+    return {3: np.eye(3), 4: cube, 6: cycled(1, golden), 10: np.vstack([cube, cycled(1 / golden, golden)])}[count]
 
 
 def _repelled(count: int) -> np.ndarray:

@@ -34,9 +34,7 @@ class PyramidBank(Bank):
         """Pixels as the points of the finest level, with 0 outside the domain."""
 
     @abc.abstractmethod
-    def _wavelets(
-        self, x: Array, level: int, oriented: bool = False
-    ) -> Complex[Array, "orientation field point"]:
+    def _wavelets(self, x: Array, level: int, oriented: bool = False) -> Complex[Array, "orientation field point"]:
         """Fields filtered by the level's wavelets."""
 
     @abc.abstractmethod
@@ -62,9 +60,7 @@ class PyramidBank(Bank):
         levels = [sums[-1] / jnp.maximum(shares[-1], _LEAST_SHARE)]
         for level in reversed(range(self.depth - 1)):
             below = self._up(levels[0], level, oriented=True)
-            levels.insert(
-                0, below + (sums[level] - shares[level] * below) / jnp.maximum(shares[level], _LEAST_SHARE)
-            )
+            levels.insert(0, below + (sums[level] - shares[level] * below) / jnp.maximum(shares[level], _LEAST_SHARE))
         return levels
 
     def convolve(self, signal: Array, stage: int) -> Array:

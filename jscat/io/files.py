@@ -46,9 +46,7 @@ def read_field(path: str | os.PathLike, field: Choice = None, ordering: str | No
             nside=check_nside(values.shape[-1]) if ordering and values.ndim else None,
         )
     else:
-        raise ValueError(
-            f"{suffix or 'no suffix'} is not a format that jscat reads: use .npy or HEALPix .fits."
-        )
+        raise ValueError(f"{suffix or 'no suffix'} is not a format that jscat reads: use .npy or HEALPix .fits.")
     values = as_numbers("The file", read.values)
     missing = is_missing(np.ma.getdata(values)) | np.ma.getmask(values)
     if not missing.any():

@@ -70,8 +70,7 @@ def read(path: Path, field: Choice, ordering: str | None) -> Field:
         pixels=pixels,
         polarised=polarised,
         header={"units": [c.unit for c in chosen], "cards": [(k, header[k]) for k in _KEPT if k in header]},
-        notes=("no POLCCONV in the header, so U has HEALPix's own (COSMO) sign",)
-        * (polarised and not convention),
+        notes=("no POLCCONV in the header, so U has HEALPix's own (COSMO) sign",) * (polarised and not convention),
     )
 
 

@@ -36,11 +36,7 @@ def save(path: str | os.PathLike, stored: Coefficients | Target) -> None:
 
     def encode(node: Any, name: str) -> Any:
         if type(node) in _TYPES.values():
-            keys = (
-                node._fields
-                if isinstance(node, tuple)
-                else [field.name for field in dataclasses.fields(node)]
-            )
+            keys = node._fields if isinstance(node, tuple) else [field.name for field in dataclasses.fields(node)]
             fields = {key: encode(getattr(node, key), f"{name}.{key}".lstrip(".")) for key in keys}
             return {"type": type(node).__name__, "fields": fields}
         if isinstance(node, tuple):

@@ -39,6 +39,4 @@ def block_count(read: Array, weights: Array) -> int:
 def apply_blocks(x: Array, weights: Array, kind: Array, source: Array) -> Float[Array, "output field point"]:
     """Points come out by bundle, lane, then pixel of the tile."""
     read = read_windows(x, source)
-    return _by_output(
-        map_chunks(lambda r, k: _multiply(r, weights, k), (read, kind), block_count(read, weights))
-    )
+    return _by_output(map_chunks(lambda r, k: _multiply(r, weights, k), (read, kind), block_count(read, weights)))

@@ -38,9 +38,7 @@ def split(x: Array, count: int, axis: int = 0, mode: str = "constant") -> Array:
     return jnp.moveaxis(x.reshape(*x.shape[:axis], count, -1, *x.shape[axis + 1 :]), axis, 0)
 
 
-def sum_chunks(
-    function: Callable[..., Any], moving: PyTree, fixed: PyTree, count: int, axis: int = -1
-) -> PyTree:
+def sum_chunks(function: Callable[..., Any], moving: PyTree, fixed: PyTree, count: int, axis: int = -1) -> PyTree:
     """The sum of `function(moving, fixed)` over chunks of `axis`. Zero padding must contribute nothing.
 
     Chunks of `fixed` are read in place, which saves a copy but makes their gradient slow. The backward pass
@@ -56,9 +54,7 @@ def sum_chunks(
 
         def read(x: Array) -> Array:
             size = x.shape[axis] // count
-            return jax.lax.dynamic_slice_in_dim(
-                x, index * size, size, axis % x.ndim, allow_negative_indices=False
-            )
+            return jax.lax.dynamic_slice_in_dim(x, index * size, size, axis % x.ndim, allow_negative_indices=False)
 
         return function(chunks, jax.tree.map(read, padded))
 

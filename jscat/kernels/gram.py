@@ -31,9 +31,7 @@ def _count(planes: tuple, weights: tuple) -> int:
 
 def _both_sides(weights: tuple, planes: tuple) -> Array:
     (re, im), even, odd = planes, weights[0][:, None], weights[-1][:, None]
-    return contract("fak,bk->fab", even * re + odd * im, re) + contract(
-        "fak,bk->fab", even * im - odd * re, im
-    )
+    return contract("fak,bk->fab", even * re + odd * im, re) + contract("fak,bk->fab", even * im - odd * re, im)
 
 
 def _one_side(tangents: tuple, operands: tuple) -> Array:
@@ -48,9 +46,7 @@ def _one_side(tangents: tuple, operands: tuple) -> Array:
 @jax.custom_jvp
 def _packed_gram(planes: tuple, weights: tuple) -> Array:
     """Re G + Im G. One part is symmetric and the other antisymmetric, so a real matrix holds both."""
-    return sum_chunks(
-        lambda _, operands: _both_sides(*operands), (), (weights, planes), _count(planes, weights)
-    )
+    return sum_chunks(lambda _, operands: _both_sides(*operands), (), (weights, planes), _count(planes, weights))
 
 
 def _packed_gram_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:

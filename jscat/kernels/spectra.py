@@ -70,9 +70,7 @@ def fold(spectrum: Array, grid: Grid) -> Array:
 def wavenumbers(grid: Grid, extent: Sequence[float], xp: Any = np, half: bool = True) -> list[Any]:
     """By axis, the broadcastable wavenumbers of a spectrum on a domain with sides `extent`."""
     axes = []
-    for axis, (side, size, length) in enumerate(
-        zip(grid, half_shape(grid) if half else grid, extent, strict=True)
-    ):
+    for axis, (side, size, length) in enumerate(zip(grid, half_shape(grid) if half else grid, extent, strict=True)):
         index = xp.arange(size)
         modes = xp.where(2 * index > side, index - side, index)
         axes.append((2 * np.pi / length * modes).reshape(-1, *(1,) * (len(grid) - 1 - axis)))

@@ -57,19 +57,13 @@ class Source(File):
         allowed = allowed if self.dataset else {"path", "field", "ordering", "axes"}
         if stray := sorted(self.model_fields_set - allowed):
             raise ValueError(f"`{stray[0]}` does not go with {self.dataset or 'a path'}")
-        if self.axes and (
-            self.axes != sorted(self.axes) or self.axes.count("channel") > 1 or "space" not in self.axes
-        ):
-            raise ValueError(
-                "`axes` must list any batch axes, then at most one channel axis, then the space axes"
-            )
+        if self.axes and (self.axes != sorted(self.axes) or self.axes.count("channel") > 1 or "space" not in self.axes):
+            raise ValueError("`axes` must list any batch axes, then at most one channel axis, then the space axes")
         return self
 
 
 class BankOptions(Section):
-    boundary: Annotated[
-        list[Literal["periodic", "open"]] | None, Field(min_length=1), BeforeValidator(_listed)
-    ] = None
+    boundary: Annotated[list[Literal["periodic", "open"]] | None, Field(min_length=1), BeforeValidator(_listed)] = None
     ordering: Ordering | None = None
     scales: Count | None = None
     orientations: Count | None = None
@@ -107,9 +101,7 @@ class Config(Section):
     task: Literal["statistics", "synthesize"]
     input: Annotated[list[Annotated[Source, _keyed("path")]], Field(min_length=1), BeforeValidator(_listed)]
     output: Annotated[str, Field(min_length=1)]
-    bank: Annotated[BankOptions, BeforeValidator(lambda value: {} if value is None else value)] = (
-        BankOptions()
-    )
+    bank: Annotated[BankOptions, BeforeValidator(lambda value: {} if value is None else value)] = BankOptions()
     mask: Annotated[File | None, _keyed("path")] = None
     regions: Annotated[File | None, _keyed("path")] = None
     samples: Count = 1

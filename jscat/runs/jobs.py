@@ -36,9 +36,7 @@ class Job:
         return [self.resolve(file.path) for file in named if file and file.path]
 
     def settings(self) -> dict[str, Any]:
-        return self.config.model_dump(mode="json") | {
-            "input": self.source.model_dump(mode="json", exclude_unset=True)
-        }
+        return self.config.model_dump(mode="json") | {"input": self.source.model_dump(mode="json", exclude_unset=True)}
 
     def fingerprint(self) -> str:
         """Changes with anything that would change the results."""

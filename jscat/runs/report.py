@@ -30,8 +30,7 @@ def write_report(
     form = target.units.form
     maps = {f"sample {n}": result.fields[0] for n, result in enumerate(results[:SHOWN])}
     described = {"target": target} | {
-        label: jscat.describe(field, bank or subject.bank, channels=form.channels)
-        for label, field in maps.items()
+        label: jscat.describe(field, bank or subject.bank, channels=form.channels) for label, field in maps.items()
     }
     if subject.has_values:
         values = subject.field.values
@@ -40,9 +39,7 @@ def write_report(
 
     rows = min(len(next(iter(maps.values()))) if form.channels else 1, SHOWN) if maps else 0
     figure = Figure((15, 3.6 * (rows + 2)), dpi=90)
-    grid = figure.add_gridspec(
-        rows + 2, 12, left=0.05, right=0.94, top=0.93, bottom=0.05, hspace=0.35, wspace=1.6
-    )
+    grid = figure.add_gridspec(rows + 2, 12, left=0.05, right=0.94, top=0.93, bottom=0.05, hspace=0.35, wspace=1.6)
     figure.suptitle(f"{name}: {target.wavelets}", parse_math=False)
     field, width = subject.field, 12 // max(2, len(maps))
     for row in range(rows):
@@ -83,9 +80,7 @@ def _spectrum(ax: Axes, target: jscat.Target, style: dict[str, Any]) -> None:
         k, power, names = target.bands, np.einsum("ccb->cb", target.summary.spectrum), ("wavenumber", "P(k)")
     else:
         k, power, names = range(2, target.detail.shape[-1]), target.detail[:, 2:], ("multipole ℓ", "C_ℓ")
-    kinds = (
-        ["TT", "EE", "BB"][-len(power) :] if target.wavelets.spin else [f"channel {c}" for c in range(SHOWN)]
-    )
+    kinds = ["TT", "EE", "BB"][-len(power) :] if target.wavelets.spin else [f"channel {c}" for c in range(SHOWN)]
     for line, kind, values in zip(_LINES, kinds, power[:SHOWN] * scale**2, strict=False):
         label = f"{style['label']}, {kind}" if len(power) > 1 else style["label"]
         ax.loglog(k, np.where(values > 0, values, 1e-300), line, **style | {"label": label})

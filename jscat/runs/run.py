@@ -45,11 +45,7 @@ def _configure_jax(config: Config) -> None:
     # The cache holds machine code, so it is used only where nobody else can write.
     with contextlib.suppress(OSError):
         cache.mkdir(0o700, parents=True, exist_ok=True)
-        if (
-            cache.stat().st_mode & 0o022 == 0
-            and os.access(cache, os.W_OK)
-            and not jax.config.jax_compilation_cache_dir
-        ):
+        if cache.stat().st_mode & 0o022 == 0 and os.access(cache, os.W_OK) and not jax.config.jax_compilation_cache_dir:
             jax.config.update("jax_compilation_cache_dir", str(cache))
             jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
@@ -67,9 +63,7 @@ def _run_job(job: Job, jobs: list[Job], overwrite: bool, say: Callable[[str], No
             )
         if record["status"] == "done":
             return f"already done, in {job.folder}"
-    if earlier and {path.resolve() for path in earlier} & {
-        path.resolve() for other in jobs for path in other.files
-    }:
+    if earlier and {path.resolve() for path in earlier} & {path.resolve() for other in jobs for path in other.files}:
         raise ValueError(f"writing to {job.folder} would replace an input. Choose another `output`.")
 
     subject = read_subject(job)

@@ -39,9 +39,7 @@ def read_subject(job: Job) -> Subject:
     ordering = source.ordering or options.ordering
     if split_suffix(Path(source.path))[1] == ".nc":
         return _stored(job, ordering)
-    field = (
-        _dataset(source) if source.dataset else read_field(job.resolve(source.path), source.field, ordering)
-    )
+    field = _dataset(source) if source.dataset else read_field(job.resolve(source.path), source.field, ordering)
     axes = source.axes or _evident_axes(field, options)
     if len(axes) != field.values.ndim or (field.nside and axes.count("space") != 1):
         raise ValueError(f"`axes: {axes}` does not fit its shape {field.values.shape}.")
@@ -66,9 +64,7 @@ def _dataset(source: Source) -> Field:
         return Field(make(nside, source.seed), ".fits", ("DENSITY",), "ring", nside)
     if source.shape is None:
         return Field(make(seed=source.seed))
-    return Field(
-        make(source.shape[0] if source.dataset == "intermittent_series" else source.shape, source.seed)
-    )
+    return Field(make(source.shape[0] if source.dataset == "intermittent_series" else source.shape, source.seed))
 
 
 def _stored(job: Job, ordering: str | None) -> Subject:
@@ -80,16 +76,12 @@ def _stored(job: Job, ordering: str | None) -> Subject:
     settings = json.loads(target.bank_settings)
     if settings.get("wavelet") == "custom":
         raise ValueError("it was described with a wavelet of your own, which only a script can supply.")
-    bank = build_bank(
-        settings | _chosen(job.config.bank, settings) | ({"ordering": ordering} if ordering else {})
-    )
+    bank = build_bank(settings | _chosen(job.config.bank, settings) | ({"ordering": ordering} if ordering else {}))
     if "nside" not in settings:
         return Subject(Field(np.empty(0)), target, bank)
     # FITS holds neither complex values nor an axis of channels that is not a list of columns.
     suffix = ".npy" if target.units.form.is_complex else ".fits"
-    return Subject(
-        Field(np.empty(0), suffix, (), ordering or settings["ordering"], settings["nside"]), target, bank
-    )
+    return Subject(Field(np.empty(0), suffix, (), ordering or settings["ordering"], settings["nside"]), target, bank)
 
 
 def _evident_axes(field: Field, options: BankOptions) -> list[Any]:
@@ -117,19 +109,10 @@ def _chosen(options: BankOptions, settings: dict[str, Any]) -> dict[str, Any]:
     chosen = options.model_dump(exclude_none=True)
     on_sphere = "nside" in settings
     if stray := [key for key in (_GRID_KEYS if on_sphere else _SPHERE_KEYS) if key in chosen]:
-        raise ValueError(
-            f"it is {'a' if on_sphere else 'no'} HEALPix map, so `bank.{stray[0]}` does not apply."
-        )
-    if (
-        on_sphere
-        and chosen.get("ordering", settings["ordering"]) != settings["ordering"]
-        and "scales" not in settings
-    ):
+        raise ValueError(f"it is {'a' if on_sphere else 'no'} HEALPix map, so `bank.{stray[0]}` does not apply.")
+    if on_sphere and chosen.get("ordering", settings["ordering"]) != settings["ordering"] and "scales" not in settings:
         raise ValueError(f"it is in {settings['ordering']} ordering.")
-    return {
-        key: value[0] if isinstance(value, list) and len(value) == 1 else value
-        for key, value in chosen.items()
-    }
+    return {key: value[0] if isinstance(value, list) and len(value) == 1 else value for key, value in chosen.items()}
 
 
 def build_bank(settings: dict[str, Any], pixels: np.ndarray | None = None) -> jscat.Bank:

@@ -26,9 +26,7 @@ def statistics(job: Job, subject: Subject) -> dict[str, Any]:
     jscat.save(job.folder / "statistics.nc", subject.target)
     if (regions := read_weights(job, job.config.regions, subject.field)) is not None:
         measure = jscat.cross_covariance if subject.target.units.form.channels else jscat.covariance
-        jscat.save(
-            job.folder / "regions.nc", measure(subject.field.values, subject.bank, subject.mask, regions)
-        )
+        jscat.save(job.folder / "regions.nc", measure(subject.field.values, subject.bank, subject.mask, regions))
     write_report(job.folder / "report.png", job.name, subject)
     return {"status": "done"}
 
@@ -41,9 +39,7 @@ def synthesize(job: Job, subject: Subject) -> dict[str, Any]:
         bank = build_bank(json.loads(bank.settings) | {"shape": config.shape, "scales": config.bank.scales})
     values = subject.field.values
     if config.given and (values.ndim != len(bank.shape) + 1 or max(config.given) >= len(values)):
-        raise ValueError(
-            f"`given: {config.given}` needs one field with those channels, not shape {values.shape}."
-        )
+        raise ValueError(f"`given: {config.given}` needs one field with those channels, not shape {values.shape}.")
     options = {"steps": config.steps} if config.steps else {}
     # Compiling leaves Python idle, which is time enough to import what the report and statistics.nc need.
     importer = threading.Thread(target=lambda: [importlib.import_module(name) for name in _WRITERS])
@@ -64,14 +60,10 @@ def synthesize(job: Job, subject: Subject) -> dict[str, Any]:
                 **options,
             )
         )
-        write_field(
-            job.folder / f"sample_{number:03d}{subject.field.suffix}", results[-1].fields[0], subject.field
-        )
+        write_field(job.folder / f"sample_{number:03d}{subject.field.suffix}", results[-1].fields[0], subject.field)
         # The report shows only the first few, and a long run must not hold them all.
         if number >= 3:
-            results[-1] = jscat.Result(
-                np.empty(0), results[-1].status, results[-1].history, results[-1].steps
-            )
+            results[-1] = jscat.Result(np.empty(0), results[-1].status, results[-1].history, results[-1].steps)
     importer.join()
     from jscat.runs.report import write_report
 

@@ -129,9 +129,7 @@ class Coefficients(abc.ABC):
         leading = ["batch"] if batch == 1 else [f"batch{axis}" for axis in range(batch)]
         leading += ["region"] * self.has_regions + ["channel_pair"] * (self.pairs is not None)
         entries = self.entries() | {"valid": Entry({"scale": self.valid.shape[-1]})}
-        variables = {
-            name: ([*leading, *e.dims], np.asarray(getattr(self, name))) for name, e in entries.items()
-        }
+        variables = {name: ([*leading, *e.dims], np.asarray(getattr(self, name))) for name, e in entries.items()}
         coordinates = {"scale": ("scale", np.arange(self.valid.shape[-1]))}
         coordinates |= {name: ("scale", values) for name, values in self.wavelets.scale_labels().items()}
         if self.pairs is not None:
@@ -168,9 +166,7 @@ def check_pairs(pairs: Any, channels: int) -> Pairs:
         return tuple(itertools.combinations_with_replacement(range(channels), 2))
     table = np.array(pairs, object)
     if table.ndim != 2 or table.shape[1] != 2 or not all(c in range(channels) for c in table.flat):
-        raise ValueError(
-            f"pairs must be a list of (a, b), each a channel from 0 to {channels - 1}: {pairs!r}."
-        )
+        raise ValueError(f"pairs must be a list of (a, b), each a channel from 0 to {channels - 1}: {pairs!r}.")
     return tuple(dict.fromkeys((int(a), int(b)) for a, b in table))
 
 

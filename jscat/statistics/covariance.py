@@ -102,10 +102,7 @@ class Covariance(Coefficients):
     def emphasis(self, floor: float) -> Self:
         pairs = self.pairs or ((0, 0),)
         first, second = (np.array([pairs.index((c, c)) for c in side]) for side in zip(*pairs, strict=True))
-        s2, s4 = (
-            np.real(s).astype(float).reshape(len(pairs), *s.shape[-n:])
-            for s, n in ((self.s2, 2), (self.s4, 4))
-        )
+        s2, s4 = (np.real(s).astype(float).reshape(len(pairs), *s.shape[-n:]) for s, n in ((self.s2, 2), (self.s4, 4)))
         power = abs(s2) + floor
         scales = s2.shape[1]
         j1, j2, j3 = scale_tuples(scales, 3)
@@ -137,9 +134,7 @@ class CovarianceMeasure:
 
     def __call__(self, layers: Layers) -> Covariance:
         pairs = self.pairs or ((0, 0),)
-        s1, s2 = (
-            jnp.stack(moments, 1) for moments in zip(*(_moments(layers, *p) for p in pairs), strict=True)
-        )
+        s1, s2 = (jnp.stack(moments, 1) for moments in zip(*(_moments(layers, *p) for p in pairs), strict=True))
         first, second = np.transpose(pairs)
         deviation = layers.x.reshape(len(layers.x), -1)
         mean = layers.pixel_means
@@ -149,9 +144,7 @@ class CovarianceMeasure:
         else:
             # A region's mean may lie many of its own deviations from the field's.
             around = deviation - mean[:, :, None]
-            variance = (layers.footprint.pixels[:, None] * around[:, first] * around[:, second].conj()).sum(
-                -1
-            )
+            variance = (layers.footprint.pixels[:, None] * around[:, first] * around[:, second].conj()).sum(-1)
         s3, s4 = _second_layer(layers, first, second)
         return Covariance(
             valid=layers.valid(len(pairs)),
@@ -218,15 +211,11 @@ def _second_layer(layers: Layers, first: np.ndarray, second: np.ndarray) -> tupl
     j1, j2 = scale_tuples(bank.scales, 2)
     s3 = field.reshape(*field.shape[:-1], *each).transpose(0, 1, 3, 4, 5, 6, 2)[:, j2, a, j1, b]
     j1, j2, j3 = scale_tuples(bank.scales, 3)
-    s4 = envelopes.reshape(*gram.shape[:3], *each, *each).transpose(0, 1, 3, 4, 6, 7, 5, 8, 2)[
-        :, j3, j1, a, j2, b
-    ]
+    s4 = envelopes.reshape(*gram.shape[:3], *each, *each).transpose(0, 1, 3, 4, 6, 7, 5, 8, 2)[:, j3, j1, a, j2, b]
     return s3, s4
 
 
-def covariance(
-    x: ArrayLike, bank: Bank, mask: ArrayLike | None = None, regions: ArrayLike | None = None
-) -> Covariance:
+def covariance(x: ArrayLike, bank: Bank, mask: ArrayLike | None = None, regions: ArrayLike | None = None) -> Covariance:
     """The scattering covariance of a real or complex field. See `Covariance` for the definitions.
 
     Args:

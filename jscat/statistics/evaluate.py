@@ -74,9 +74,7 @@ def _evaluate(measure: Measure, inputs: Inputs, bank: Bank, channels: bool) -> t
         keep = (0 if regions is None else slice(None), slice(None) if channels else 0)
         return jax.tree.map(lambda leaf: leaf[keep], result), sound
 
-    fields = jax.tree.map(
-        lambda a: a.reshape(-1, *a.shape[len(batch) :]), (x, offset, None if shared else mask)
-    )
+    fields = jax.tree.map(lambda a: a.reshape(-1, *a.shape[len(batch) :]), (x, offset, None if shared else mask))
     count = chunk_count(len(fields[0]), _SCRATCH * fields[0][0].size)
     result, sound = map_chunks(each(one_field), fields, count)
     return jax.tree.map(lambda leaf: leaf.reshape(batch + leaf.shape[1:]), result), sound.all()

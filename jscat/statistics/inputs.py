@@ -80,9 +80,7 @@ def check_inputs(x: ArrayLike, bank: Bank, mask: Any, regions: Any, channels: bo
     field = check_field(x, bank, channels)
     ndim = len(bank.shape)
     if bank.wavelets.spin and field.dtype.kind != "c" and not (channels and field.shape[-2] in (2, 3)):
-        raise ValueError(
-            "A spin-2 bank takes the complex field Q + 1j*U, or real channels (Q, U) or (I, Q, U)."
-        )
+        raise ValueError("A spin-2 bank takes the complex field Q + 1j*U, or real channels (Q, U) or (I, Q, U).")
     if mask is not None:
         mask = check_weights("mask", mask, bank, most=1)
         try:
@@ -90,9 +88,7 @@ def check_inputs(x: ArrayLike, bank: Bank, mask: Any, regions: Any, channels: bo
         except ValueError:
             field_shape = ()
         if field_shape[-ndim:] != bank.shape:
-            raise ValueError(
-                f"A mask of shape {mask.shape} does not broadcast against a field of {field.shape}."
-            )
+            raise ValueError(f"A mask of shape {mask.shape} does not broadcast against a field of {field.shape}.")
     if isinstance(field, np.ma.MaskedArray):
         mask = (~field.mask).astype(bank.dtype) * (1 if mask is None else mask)
         field = field.data
@@ -177,9 +173,7 @@ def explain_refusal(inputs: Inputs, bank: Bank) -> ValueError:
     x = np.asarray(inputs.x).astype(complex)
     with np.errstate(all="ignore"):
         spread = x.std(tuple(range(-len(bank.shape), 0)), where=with_data(inputs, bank)).ravel()
-        return ValueError(
-            _out_of_range(spread[np.argmax(np.where(spread > 0, abs(np.log(spread)), 0))], bank)
-        )
+        return ValueError(_out_of_range(spread[np.argmax(np.where(spread > 0, abs(np.log(spread)), 0))], bank))
 
 
 def _out_of_range(spread: float, bank: Bank) -> str:

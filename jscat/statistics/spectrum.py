@@ -34,9 +34,7 @@ class PowerSpectrum:
 
     def __repr__(self) -> str:
         k = self.wavenumber
-        return (
-            f"PowerSpectrum(power{list(np.shape(self.power))}, {len(k)} bands from {k[0]:.3g} to {k[-1]:.3g})"
-        )
+        return f"PowerSpectrum(power{list(np.shape(self.power))}, {len(k)} bands from {k[0]:.3g} to {k[-1]:.3g})"
 
 
 @dataclasses.dataclass(frozen=True)

@@ -19,9 +19,7 @@ class _TransformMeasure:
         return tuple(maps * scale[0] for maps in result)
 
 
-def wavelet_transform(
-    x: ArrayLike, bank: Bank, mask: ArrayLike | None = None
-) -> tuple[Complex[Array, "..."], ...]:
+def wavelet_transform(x: ArrayLike, bank: Bank, mask: ArrayLike | None = None) -> tuple[Complex[Array, "..."], ...]:
     """W = x ⋆ ψ by scale, finest first, each shaped (..., orientations, *that level's shape).
 
     Coarse scales lie on coarse grids, or on HEALPix levels in the bank's ordering. Holes are filled first.

@@ -52,9 +52,7 @@ def lbfgs(memory: int = 10) -> optax.GradientTransformationExtraArgs:
         line = _Line(state, optax.tree.zeros_like(params), zero + jnp.inf, zero)
         return _Search(line, zero, zero, zero + jnp.inf, jnp.int32(0))
 
-    def update(
-        grads: PyTree, state: _Search, params: PyTree, *, value: Array, **_: Any
-    ) -> tuple[PyTree, _Search]:
+    def update(grads: PyTree, state: _Search, params: PyTree, *, value: Array, **_: Any) -> tuple[PyTree, _Search]:
         line, length = state.line, state.length
         value = value.astype(length.dtype)
         slope = _dot(grads, line.direction)
@@ -86,9 +84,7 @@ def lbfgs(memory: int = 10) -> optax.GradientTransformationExtraArgs:
             jnp.where(accept, jnp.inf, too_long),
             jnp.where(accept, 0, state.trials + 1),
         )
-        moves = jax.tree.map(
-            lambda a, p, d: a - p + state.length * d, line.memory.params, params, line.direction
-        )
+        moves = jax.tree.map(lambda a, p, d: a - p + state.length * d, line.memory.params, params, line.direction)
         return moves, state
 
     return optax.GradientTransformationExtraArgs(init, update)

@@ -52,9 +52,7 @@ class Match:
 
     def losses(self, x: Array) -> dict[str, Array]:
         features = self.features(x)
-        return {
-            name: (self.weight[name] * (features[name] - goal) ** 2).sum() for name, goal in self.goal.items()
-        }
+        return {name: (self.weight[name] * (features[name] - goal) ** 2).sum() for name, goal in self.goal.items()}
 
     def features(self, x: Array) -> dict[str, Array]:
         layers = Layers(x, self.bank, find_footprint(self.bank, self.mask, None))
@@ -63,9 +61,7 @@ class Match:
 
 def _flatten(summary: Summary) -> dict[str, Array]:
     features = {name: values for name, values in summary._asdict().items() if values is not None}
-    features |= {
-        name: values.flatten() for name, values in features.items() if isinstance(values, Coefficients)
-    }
+    features |= {name: values.flatten() for name, values in features.items() if isinstance(values, Coefficients)}
     if "spectrum" in features:
         features["spectrum"] = _log_and_coherence(summary.spectrum)
     return {name: values.ravel() for name, values in features.items()}
@@ -105,9 +101,7 @@ def match(
     """
     check_suits(target, bank)
     if target.ensemble_shape:
-        raise ValueError(
-            f"match takes one field, not an ensemble of {target.ensemble_shape}: use target.member(i)."
-        )
+        raise ValueError(f"match takes one field, not an ensemble of {target.ensemble_shape}: use target.member(i).")
     target = target.member(0)
     factors = check_weights(weights)
     if not has_heavy_tails(target.quantiles):

@@ -43,9 +43,7 @@ class Warp:
 
     def __call__(self, g: Any) -> Any:
         xp = namespace(self, g)
-        knots, values = (
-            table.T.reshape(-1, len(g), *(1,) * (g.ndim - 1)) for table in (self.knots, self.values)
-        )
+        knots, values = (table.T.reshape(-1, len(g), *(1,) * (g.ndim - 1)) for table in (self.knots, self.values))
         slopes = (values[1:] - values[:-1]) / (knots[1:] - knots[:-1])
         # Counting from the middle keeps the common values exact, however far out the ends are.
         middle = len(knots) // 2

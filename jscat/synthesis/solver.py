@@ -87,9 +87,7 @@ class Solver:
         x = jax.tree.map(lambda leaf: leaf.astype(jnp.result_type(leaf, float)), x0)
         dtype = jnp.result_type(jnp.float32, *(leaf.real for leaf in jax.tree.leaves(x)))
         zero, never = jnp.int32(0), jnp.full((), jnp.inf, dtype)
-        state = State(
-            x, self.optimizer.init(x), x, never, zero, zero, never, never, never, zero, jnp.bool_(False)
-        )
+        state = State(x, self.optimizer.init(x), x, never, zero, zero, never, never, never, zero, jnp.bool_(False))
         return _like(state, state)
 
     def step(self, state: State) -> tuple[State, Info]:
@@ -120,9 +118,7 @@ class Solver:
         idle = jnp.where(progress, 0, state.idle_steps + 1)
         met_non_finite = ~progress & (state.met_non_finite | ~finite)
         lost = ~finite & ((state.steps == 0) | ~jnp.isfinite(optax.tree.norm(state.x)))
-        solved = finite & (
-            (loss <= self.good_enough) | better & (gradient <= jnp.finfo(loss.dtype).eps * first)
-        )
+        solved = finite & ((loss <= self.good_enough) | better & (gradient <= jnp.finfo(loss.dtype).eps * first))
         tired = idle >= self.patience
         rules = {
             Status.CONVERGED: solved | tired & (least <= _FLAT * first),

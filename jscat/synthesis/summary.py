@@ -79,9 +79,7 @@ def _coefficients(layers: Layers, measure: Measure) -> Coefficients:
 
 def _compressed(layers: Layers, quantiles: Array) -> Layers:
     middle = _LEVELS // 2 + 1
-    below, median, above = quantiles[:, middle - 3 : middle + 4 : 3].T.reshape(
-        3, -1, *(1,) * (layers.x.ndim - 1)
-    )
+    below, median, above = quantiles[:, middle - 3 : middle + 4 : 3].T.reshape(3, -1, *(1,) * (layers.x.ndim - 1))
     width = jnp.maximum(jnp.minimum(above - median, median - below), _LEAST_WIDTH)
     bank, footprint = layers.bank.finest(BULK_OCTAVES), layers.footprint
     if footprint is not None:

@@ -124,9 +124,7 @@ def _complete(name: str, array: Any, target: Target) -> np.ndarray:
     return np.asarray(array)
 
 
-def _given_channels(
-    given: Mapping[int, ArrayLike], target: Target, bank: Bank
-) -> tuple[np.ndarray, np.ndarray]:
+def _given_channels(given: Mapping[int, ArrayLike], target: Target, bank: Bank) -> tuple[np.ndarray, np.ndarray]:
     shape, form = field_shape(target, bank), target.units.form
     keep, values = (
         np.zeros(shape, bool),
@@ -148,16 +146,13 @@ def bounded(bounds: Bounds | None, units: Units) -> tuple[Bounded, ...]:
     if len(bounds) != 2 or units.form.is_complex:
         raise ValueError(f"bounds must be (least, greatest) for a real field, not {bounds!r}.")
     low, high = (
-        default if bound is None else float(bound)
-        for bound, default in zip(bounds, (-np.inf, np.inf), strict=True)
+        default if bound is None else float(bound) for bound, default in zip(bounds, (-np.inf, np.inf), strict=True)
     )
     if not low < high:
         raise ValueError(f"The lower bound must lie below the upper one: {bounds!r}.")
     ones = np.ones((1,) * (units.form.channels + len(units.form.shape)))
     return (
-        Bounded(
-            *(units.standardise(b * ones).astype(np.float32) if np.isfinite(b) else None for b in (low, high))
-        ),
+        Bounded(*(units.standardise(b * ones).astype(np.float32) if np.isfinite(b) else None for b in (low, high))),
     )
 
 
@@ -167,9 +162,7 @@ def restore(x: ArrayLike, units: Units, bounds: Bounds | None) -> np.ndarray:
     return field if bounds is None else np.clip(field, *bounds)
 
 
-def fit(
-    term: Match, model: FieldModel, extra: Extra | None, steps: int, options: dict
-) -> tuple[Array, Minimum]:
+def fit(term: Match, model: FieldModel, extra: Extra | None, steps: int, options: dict) -> tuple[Array, Minimum]:
     """The model's field that best meets the term."""
     stopping = {"tolerance": 0.01} | ({} if extra else {"good_enough": _NOISE_SHARE * term.noise_level})
     args = (term, model, extra and as_pytree(extra))
@@ -188,6 +181,4 @@ def render(model: FieldModel, z: Array) -> Array:
 
 
 def collect(fields: Sequence[np.ndarray], runs: Sequence[Minimum]) -> Result:
-    return Result(
-        np.stack(fields), tuple(run.status for run in runs), *stack_histories([run.history for run in runs])
-    )
+    return Result(np.stack(fields), tuple(run.status for run in runs), *stack_histories([run.history for run in runs]))

@@ -124,12 +124,8 @@ class Target:
                 lambda a: a if a.dtype == bool else a.astype(np.promote_types(a.dtype, float)), standard
             )
             raw = self.measure.rescale(wide, member.units.offset, member.units.scale)
-            members.append(
-                [b.reshape(a.shape) for a, b in zip(*map(jax.tree.leaves, (standard, raw)), strict=True)]
-            )
-        leaves = [
-            np.reshape(same, self.ensemble_shape + same[0].shape) for same in zip(*members, strict=True)
-        ]
+            members.append([b.reshape(a.shape) for a, b in zip(*map(jax.tree.leaves, (standard, raw)), strict=True)])
+        leaves = [np.reshape(same, self.ensemble_shape + same[0].shape) for same in zip(*members, strict=True)]
         dataset = jax.tree.unflatten(jax.tree.structure(standard), leaves).to_xarray()
         return dataset.assign_attrs(bank=self.bank_settings)
 
@@ -215,9 +211,7 @@ def describe_standardised(x: Any, bank: Bank, mask: Any, units: Units, measure: 
         return namespace(leaf).asarray(leaf).reshape(ensemble + leaf.shape[1:])
 
     summary, quantiles, detail, pixels = jax.tree.map(unflatten, (summary, quantiles, detail, pixels))
-    return Target(
-        summary, quantiles, detail, pixels, units, tuple(bank.bands[0].tolist()), measure, bank.settings
-    )
+    return Target(summary, quantiles, detail, pixels, units, tuple(bank.bands[0].tolist()), measure, bank.settings)
 
 
 @functools.partial(jax.jit, static_argnames=("measure", "terms"))

@@ -42,10 +42,7 @@ def test_default_resolution_is_within_a_thousandth(shape):
 def test_a_real_map_is_within_a_thousandth(data):
     x = np.load(data / "dust_I.npy")[::4, ::4]
     s = jscat.covariance(x, jscat.fourier_bank(x.shape, boundary="periodic"))
-    assert (
-        max(reference.errors(s, reference.covariance(x, reference.planar_morlets(x.shape, 6))).values())
-        < 1e-3
-    )
+    assert max(reference.errors(s, reference.covariance(x, reference.planar_morlets(x.shape, 6))).values()) < 1e-3
 
 
 def test_s1_agrees_with_kymatio_filters():
@@ -64,9 +61,7 @@ def test_s1_agrees_with_kymatio_filters():
 
 def test_shifts_change_nothing_and_a_quarter_turn_permutes(x64):
     x, bank = reference.lognormal_field((32, 32)), exact((32, 32))
-    s, shifted, turned = (
-        jscat.covariance(field, bank) for field in (x, np.roll(x, (3, 7), (0, 1)), np.rot90(x))
-    )
+    s, shifted, turned = (jscat.covariance(field, bank) for field in (x, np.roll(x, (3, 7), (0, 1)), np.rot90(x)))
     np.testing.assert_allclose(shifted.vector(), s.vector(), atol=1e-13)
     source = (np.arange(4) - 2) % 4
     wraps = np.arange(4) < 2

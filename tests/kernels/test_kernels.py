@@ -20,9 +20,7 @@ def test_gram_and_its_derivatives_whole_and_in_uneven_chunks(x64, monkeypatch, b
     z = rng.normal(size=(3, 53)) + 1j * rng.normal(size=(3, 53))
     even, odd = rng.normal(size=(2, 2, 53))
     products = z[:, None] * z.conj()
-    expected = np.einsum("fk,abk->fab", even, products.real) + 1j * np.einsum(
-        "fk,abk->fab", odd, products.imag
-    )
+    expected = np.einsum("fk,abk->fab", even, products.real) + 1j * np.einsum("fk,abk->fab", odd, products.imag)
     compiled = jax.jit(lambda *arrays: gram(*arrays))
     np.testing.assert_allclose(compiled(z, even, odd), expected, atol=1e-12)
     check_grads(compiled, (z, even, odd), order=2)
@@ -51,7 +49,5 @@ def test_gradients_at_zero_are_zero():
 
 def test_long_binned_sums_keep_growing():
     count = 2**25
-    total = jax.jit(
-        lambda: binned_sum(jnp.ones(count), jax.lax.optimization_barrier(jnp.zeros(count, int)), 1)
-    )()
+    total = jax.jit(lambda: binned_sum(jnp.ones(count), jax.lax.optimization_barrier(jnp.zeros(count, int)), 1))()
     assert total[0] == count

@@ -25,9 +25,7 @@ def run(tmp_path, monkeypatch):
 
     def invoke(text, *flags):
         (tmp_path / "config.yaml").write_text(text)
-        result = CliRunner().invoke(
-            app, ["run", str(tmp_path / "config.yaml"), *flags], catch_exceptions=False
-        )
+        result = CliRunner().invoke(app, ["run", str(tmp_path / "config.yaml"), *flags], catch_exceptions=False)
         return result.exit_code, result.output
 
     return invoke
@@ -55,9 +53,7 @@ def test_earlier_results_and_inputs_are_safe(run, tmp_path):
     assert "already done" in run("task: statistics\n" + PLANE)[1]
     np.save(tmp_path / "map.npy", 2 * X)
     code, output = run("task: statistics\n" + PLANE)
-    assert (
-        code == 1 and "--overwrite" in output and (tmp_path / "out/map/statistics.nc").read_bytes() == stored
-    )
+    assert code == 1 and "--overwrite" in output and (tmp_path / "out/map/statistics.nc").read_bytes() == stored
     assert run("task: statistics\n" + PLANE, "--overwrite")[0] == 0
     (tmp_path / "out/map").rename(tmp_path / "out/statistics")
     code, output = run("task: statistics\ninput: out/statistics/statistics.nc\noutput: out\n", "--overwrite")
@@ -78,15 +74,10 @@ def test_bad_inputs_are_skipped_and_stems_do_not_collide(run, tmp_path):
 def test_part_of_a_fits_sky_with_a_mask_in_the_other_ordering(run, tmp_path):
     sky = jscat.datasets.cosmic_sky(16)
     z = hp.pix2vec(16, np.arange(sky.size))[2]
-    hp.write_map(
-        tmp_path / "sky.fits", np.where(z > -0.2, sky + 1000 * (z > 0.9), hp.UNSEEN), partial=True, coord="G"
-    )
+    hp.write_map(tmp_path / "sky.fits", np.where(z > -0.2, sky + 1000 * (z > 0.9), hp.UNSEEN), partial=True, coord="G")
     hp.write_map(tmp_path / "mask.fits", hp.reorder(1.0 * (z <= 0.9), r2n=True), nest=True)
     assert (
-        run(
-            "task: synthesize\ninput: sky.fits\nmask: mask.fits\nbank: {scales: 1}\nsteps: 20\noutput: out\n"
-        )[0]
-        == 0
+        run("task: synthesize\ninput: sky.fits\nmask: mask.fits\nbank: {scales: 1}\nsteps: 20\noutput: out\n")[0] == 0
     )
     sample = hp.read_map(tmp_path / "out/sky/sample_000.fits")
     assert np.array_equal(sample != hp.UNSEEN, z > -0.2)
@@ -119,9 +110,7 @@ def test_a_wrong_config_gives_one_message_and_does_nothing(run, tmp_path, text, 
     assert not (tmp_path / "out").exists()
 
 
-@pytest.mark.parametrize(
-    "path", sorted(Path(__file__).parents[2].glob("configs/*.yaml")), ids=lambda path: path.name
-)
+@pytest.mark.parametrize("path", sorted(Path(__file__).parents[2].glob("configs/*.yaml")), ids=lambda path: path.name)
 def test_shipped_configs_are_valid(path):
     assert read_config(path).input[0].dataset
 

@@ -31,9 +31,7 @@ def test_derivatives_to_second_order_in_both_modes(x64):
     assert float(jax.jvp(loss, (x,), (direction,))[1]) == pytest.approx(difference(loss), rel=1e-6)
     assert np.vdot(gradient(x), direction) == pytest.approx(difference(loss), rel=1e-6)
     np.testing.assert_allclose(jax.jvp(gradient, (x,), (direction,))[1], difference(gradient), atol=1e-7)
-    np.testing.assert_allclose(
-        jax.grad(lambda x: jnp.vdot(gradient(x), direction))(x), difference(gradient), atol=1e-7
-    )
+    np.testing.assert_allclose(jax.grad(lambda x: jnp.vdot(gradient(x), direction))(x), difference(gradient), atol=1e-7)
 
 
 def test_gradients_reach_filters_and_masks(x64):
@@ -48,18 +46,14 @@ def test_batches_and_vmap_equal_single_calls(monkeypatch):
     x, bank = np.random.default_rng(0).normal(size=(7, 1, *SHAPE)).astype(np.float32), small_bank()
     single = np.array([jscat.covariance(field[0], bank).vector() for field in x])
     np.testing.assert_allclose(jscat.covariance(x, bank).vector()[:, 0], single, atol=1e-6)
-    np.testing.assert_allclose(
-        jax.vmap(jscat.covariance, (0, None))(x[:, 0], bank).vector(), single, atol=1e-6
-    )
+    np.testing.assert_allclose(jax.vmap(jscat.covariance, (0, None))(x[:, 0], bank).vector(), single, atol=1e-6)
 
 
 @pytest.mark.parametrize("sphere", [False, True])
 def test_exports_for_accelerators_at_full_precision(sphere):
     bank = jscat.healpix_bank(8, ordering="ring") if sphere else small_bank(boundary="open")
     x = jnp.ones(bank.shape)
-    text = jax.export.export(jax.jit(jax.value_and_grad(total)), platforms=("cuda", "tpu"))(
-        x, bank, x
-    ).mlir_module()
+    text = jax.export.export(jax.jit(jax.value_and_grad(total)), platforms=("cuda", "tpu"))(x, bank, x).mlir_module()
     products = re.findall(r"stablehlo\.(?:dot_general|convolution).*", text)
     assert products and all("HIGHEST" in line for line in products)
     assert "f64" not in text and "bf16" not in text

@@ -20,9 +20,7 @@ def fields():
 def discs(radius):
     mask, rng = np.ones((N, N), bool), np.random.default_rng(0)
     while mask.mean() > 0.7:
-        mask &= (
-            np.hypot(*((np.indices((N, N)) - rng.integers(N, size=(2, 1, 1)) + N / 2) % N - N / 2)) > radius
-        )
+        mask &= np.hypot(*((np.indices((N, N)) - rng.integers(N, size=(2, 1, 1)) + N / 2) % N - N / 2)) > radius
     return mask
 
 
@@ -49,9 +47,7 @@ def test_regions_weight_the_means_alone(x64):
     bank = jscat.fourier_bank(x.shape, boundary="periodic", dtype="float64", oversampling="exact")
     s = jscat.covariance(x, bank, regions=regions)
     for n, weights in enumerate(regions):
-        for name, expected in reference.covariance(
-            x, reference.planar_morlets(x.shape, 3), weights=weights
-        ).items():
+        for name, expected in reference.covariance(x, reference.planar_morlets(x.shape, 3), weights=weights).items():
             np.testing.assert_allclose(getattr(s, name)[n], expected, atol=1e-12)
         assert s.variance[n] == pytest.approx(np.cov(x.ravel(), aweights=weights.ravel(), bias=True))
 

@@ -26,9 +26,7 @@ def test_each_sample_matches_and_none_is_a_copy(bank, result):
     for sample in result.fields:
         np.testing.assert_allclose(jscat.covariance(sample, bank).s2, s0.s2, rtol=0.1)
         assert abs(np.sort(sample, None) - np.sort(X, None)).mean() < 0.02 * X.std()
-        np.testing.assert_allclose(
-            reference.increment_kurtosis(sample), reference.increment_kurtosis(X), rtol=0.25
-        )
+        np.testing.assert_allclose(reference.increment_kurtosis(sample), reference.increment_kurtosis(X), rtol=0.25)
         assert reference.likeness(sample, X) < 0.3
     assert reference.likeness(*result.fields[:2]) < 0.3
 
@@ -97,9 +95,7 @@ def test_other_wavelets_are_refused(bank):
 
 def test_describe_composes_with_jit(bank):
     traced, plain = jax.jit(jscat.describe)(X, bank), jscat.describe(X, bank)
-    np.testing.assert_allclose(
-        traced.summary.scattering.vector(), plain.summary.scattering.vector(), atol=1e-5
-    )
+    np.testing.assert_allclose(traced.summary.scattering.vector(), plain.summary.scattering.vector(), atol=1e-5)
     assert jscat.match(traced, bank)(X) < 1e-4 < jscat.match(plain, bank)(X.T)
 
 
@@ -119,9 +115,7 @@ def test_masked_target_gives_complete_samples_of_any_size(bank):
 def test_samples_reproduce_an_ensembles_mean_and_scatter(bank):
     ensemble = np.array([(1 + seed / 4) * reference.lognormal_field(X.shape, seed) for seed in range(6)])
     samples = jscat.synthesize(ensemble, bank, key=KEY, samples=6, steps=60).fields
-    ours, theirs = (
-        np.log([jscat.covariance(x, bank).s2[:3] for x in fields]) for fields in (samples, ensemble)
-    )
+    ours, theirs = (np.log([jscat.covariance(x, bank).s2[:3] for x in fields]) for fields in (samples, ensemble))
     np.testing.assert_allclose(ours.mean(0), theirs.mean(0), atol=0.05)
     np.testing.assert_allclose(ours.std(0), theirs.std(0), rtol=0.1)
 
@@ -157,9 +151,7 @@ def test_series_keeps_tails_clustering_and_the_arrow_of_time():
     def lagged(early, late):
         return np.mean([np.corrcoef(early[:-lag], late[lag:])[0, 1] for lag in range(1, 9)])
 
-    np.testing.assert_allclose(
-        reference.increment_kurtosis(sample), reference.increment_kurtosis(x), rtol=0.25
-    )
+    np.testing.assert_allclose(reference.increment_kurtosis(sample), reference.increment_kurtosis(x), rtol=0.25)
     assert lagged(abs(sample), abs(sample)) == pytest.approx(lagged(abs(x), abs(x)), rel=0.25)
     arrows = [lagged(y, abs(y)) - lagged(abs(y), y) for y in (sample, x)]
     assert arrows[0] == pytest.approx(arrows[1], rel=0.4) and reference.likeness(sample, x) < 0.3
@@ -169,9 +161,7 @@ def test_cube():
     x = jscat.datasets.cosmic_web((24, 24, 24))
     bank = jscat.fourier_bank(x.shape, boundary="periodic", scales=2)
     (sample,) = jscat.synthesize(x, bank, key=KEY, steps=80).fields
-    np.testing.assert_allclose(
-        reference.increment_kurtosis(sample), reference.increment_kurtosis(x), rtol=0.25
-    )
+    np.testing.assert_allclose(reference.increment_kurtosis(sample), reference.increment_kurtosis(x), rtol=0.25)
 
 
 def test_sphere_with_polarisation_keeps_all_three_spectra():
@@ -182,8 +172,6 @@ def test_sphere_with_polarisation_keeps_all_three_spectra():
     xs = gaussian_sky(np.random.default_rng(0), power, 16, spin=2) + [[5], [0], [0]]
     bank = jscat.healpix_bank(16, ordering="ring", spin=2, scales=2)
     (sample,) = jscat.synthesize(xs, bank, key=KEY, channels=True).fields
-    ours, theirs = (
-        hp.anafast(maps - [[5], [0], [0]])[:3, 2:32].reshape(3, 3, 10).sum(-1) for maps in (sample, xs)
-    )
+    ours, theirs = (hp.anafast(maps - [[5], [0], [0]])[:3, 2:32].reshape(3, 3, 10).sum(-1) for maps in (sample, xs))
     np.testing.assert_allclose(ours, theirs, rtol=0.2)
     assert sample[0].mean() == pytest.approx(5, abs=0.1)

@@ -189,9 +189,7 @@ class FourierBank(Bank):
     @jax.jit
     def gaussian_field(self, key: PRNGKeyArray, power: Array, detail: Array | None) -> Array:
         # Open axes get room enough that opposite edges are unrelated.
-        grid = tuple(
-            n if n == full else fast_length(2 * n) for n, full in zip(self.shape, self.canvas, strict=True)
-        )
+        grid = tuple(n if n == full else fast_length(2 * n) for n, full in zip(self.shape, self.canvas, strict=True))
         noise = to_spectrum(jax.random.normal(key, (len(power), *grid), self.dtype), grid)
         gain = jnp.sqrt(self._interpolate(power / math.prod(self.wavelets.spacing), grid))
         return _corner(to_field((noise * gain).at[:, *(0,) * len(grid)].set(0), grid), self.shape)
@@ -202,9 +200,7 @@ class FourierBank(Bank):
     def response(self, k: np.ndarray) -> np.ndarray:
         ndim = len(self.shape)
         mother = choose_mother(self.wavelet, ndim, self.orientations, self.wavelets.per_octave)
-        rays = [
-            frame(np.array(direction)) @ probe_directions(ndim).T for direction in self.wavelets.directions
-        ]
+        rays = [frame(np.array(direction)) @ probe_directions(ndim).T for direction in self.wavelets.directions]
         k = np.stack(rays, 1)[:, :, None] * k[:, None]
         return np.array([mother(k * mother.centre / centre) ** 2 for centre in self.wavelets.wavenumbers])
 
@@ -216,14 +212,10 @@ class _RadialFilter:
 
     def __call__(self, x: Array) -> Array:
         # Mirroring open edges keeps the filter from drawing a step along them.
-        widths = [
-            ((full - n) // 2, (full - n + 1) // 2) for n, full in zip(x.shape[1:], self.canvas, strict=True)
-        ]
+        widths = [((full - n) // 2, (full - n + 1) // 2) for n, full in zip(x.shape[1:], self.canvas, strict=True)]
         padded = jnp.pad(x, [(0, 0), *widths], mode="symmetric")
         filtered = to_field(to_spectrum(padded, self.canvas) * self.gain, self.canvas)
-        return filtered[
-            :, *(slice(before, before + n) for (before, _), n in zip(widths, x.shape[1:], strict=True))
-        ]
+        return filtered[:, *(slice(before, before + n) for (before, _), n in zip(widths, x.shape[1:], strict=True))]
 
 
 def _corner(x: Array, shape: Sequence[int]) -> Array:

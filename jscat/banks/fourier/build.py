@@ -91,9 +91,7 @@ def fourier_bank(
         )
         for start, grid in zip(starts, gram_grids, strict=True)
     )
-    stages = tuple(
-        range(a * per_octave, b * per_octave) for a, b in zip(starts, [*starts[1:], octaves], strict=True)
-    )
+    stages = tuple(range(a * per_octave, b * per_octave) for a, b in zip(starts, [*starts[1:], octaves], strict=True))
     dilations = 2 ** (np.arange(octaves * per_octave) / per_octave)
 
     def table(j: int, grid: Grid) -> list[np.ndarray]:
@@ -102,9 +100,7 @@ def fourier_bank(
             for direction in directions
         ]
 
-    filters = tuple(
-        np.array([table(j, grid) for j in stage]) for stage, grid in zip(stages, grids, strict=True)
-    )
+    filters = tuple(np.array([table(j, grid) for j in stage]) for stage, grid in zip(stages, grids, strict=True))
     band, centres, modes = sample_bands(canvas, spacing)
     return FourierBank(
         filters=to_device(filters, dtype),

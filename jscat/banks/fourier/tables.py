@@ -13,9 +13,7 @@ from jscat.kernels.spectra import Grid, half_shape, multiplicity, wavenumbers
 BANDS_PER_OCTAVE = 8
 
 
-def _periodised(
-    profile: Profile, k: list[np.ndarray], warp: np.ndarray, reach: Sequence[float]
-) -> np.ndarray:
+def _periodised(profile: Profile, k: list[np.ndarray], warp: np.ndarray, reach: Sequence[float]) -> np.ndarray:
     """Σ profile(warp·(k + 2πn)) over the aliases n, evaluated only within `reach` on each axis."""
     total = np.zeros([axis.size for axis in k])
     choices = []

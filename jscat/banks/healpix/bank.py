@@ -81,9 +81,7 @@ class HealpixBank(PyramidBank):
 
     def _wavelets(self, x: Array, level: int, oriented: bool = False) -> Array:
         windows = self.windows[level]
-        return _to_complex(
-            self._apply(x, self.filters[level], level, windows.same, oriented), windows.handedness
-        )
+        return _to_complex(self._apply(x, self.filters[level], level, windows.same, oriented), windows.handedness)
 
     def _down(self, x: Array, level: int, oriented: bool = False) -> Array:
         return self._apply(x, self.down[level], level, self.windows[level].down, oriented)[0]
@@ -124,9 +122,7 @@ class HealpixBank(PyramidBank):
     def band_powers(self, signals: list[Array], footprint: Footprint | None) -> Array:
         levels = bands.radial_levels(self.nside)
         support = None if footprint is None else footprint.support
-        shares = (
-            None if support is None else [jnp.maximum(share[0], 0) for share in self._descend(support[None])]
-        )
+        shares = None if support is None else [jnp.maximum(share[0], 0) for share in self._descend(support[None])]
         window, last = None, levels[-1]
         if shares is not None:
             # Small holes are filled well enough; a window around each would leak the largest scales' power.
@@ -147,9 +143,7 @@ class HealpixBank(PyramidBank):
 
     def _multipole_powers(self, x: Array, share: Array | None) -> Array:
         """Σ_m a_ℓm·b_ℓm for the lowest multipoles, divided by the sky fraction. For spin, E then B."""
-        fraction = (
-            1.0 if share is None else (share**2).sum() / (12 * min(self.nside, bands.HARMONIC_NSIDE) ** 2)
-        )
+        fraction = 1.0 if share is None else (share**2).sum() / (12 * min(self.nside, bands.HARMONIC_NSIDE) ** 2)
 
         def project(table: Array, fields: Array) -> Array:
             parts = fields.reshape(len(table), -1, fields.shape[-1])
@@ -183,9 +177,7 @@ class HealpixBank(PyramidBank):
             )
             floor = np.min([part.mean(1, keepdims=True) for part in upper], 0)
             sky = gaussian_sky(rng, np.maximum(detail - floor, 0), self.nside, self.wavelets.spin)
-            white = rng.standard_normal((len(detail), self.size)) * np.sqrt(
-                floor / healpy.nside2pixarea(self.nside)
-            )
+            white = rng.standard_normal((len(detail), self.size)) * np.sqrt(floor / healpy.nside2pixarea(self.nside))
             return (sky[:, self._ring_ids(ids)] + white).astype(self.dtype)
 
         return _on_host(draw, (len(power), self.size), self.dtype, jax.random.key_data(key), detail, self.ids)
@@ -199,17 +191,12 @@ class HealpixBank(PyramidBank):
         size = jnp.sqrt((design**2).sum(1, keepdims=True))
         design = design / size
         normal = contract("fbi,fbj->fij", design, design) + 1e-3 * jnp.eye(len(shapes), dtype=self.dtype)
-        return _RadialFilter(
-            self, (jnp.linalg.solve(normal, design.sum(1)[..., None]) / size.mT).swapaxes(0, 1)
-        )
+        return _RadialFilter(self, (jnp.linalg.solve(normal, design.sum(1)[..., None]) / size.mT).swapaxes(0, 1))
 
     def response(self, k: np.ndarray) -> np.ndarray:
         k, directions = bands.wavenumber(k, self.nside), np.array(self.wavelets.directions)
         return (
-            np.array(
-                [bands.wavelet_response(k, j, directions, probe_directions(2)) for j in range(self.scales)]
-            )
-            ** 2
+            np.array([bands.wavelet_response(k, j, directions, probe_directions(2)) for j in range(self.scales)]) ** 2
         )
 
 

@@ -108,17 +108,13 @@ def _check_pixels(pixels: ArrayLike, nside: int) -> np.ndarray:
     if ids.ndim != 1 or ids.size == 0 or ids.dtype.kind not in "iu":
         raise ValueError("pixels must be a list of integer pixel ids; np.flatnonzero(mask) makes one.")
     if ids.min() < 0 or ids.max() >= 12 * nside**2:
-        raise ValueError(
-            f"pixels must lie in 0 to {12 * nside**2 - 1}, but run from {ids.min()} to {ids.max()}."
-        )
+        raise ValueError(f"pixels must lie in 0 to {12 * nside**2 - 1}, but run from {ids.min()} to {ids.max()}.")
     if np.unique(ids).size < ids.size:
         raise ValueError("pixels lists some ids more than once.")
     return ids.astype(np.int64)
 
 
-def _arrange(
-    nside: int, depth: int, nested: bool, ids: np.ndarray | None
-) -> tuple[list[Level], list[np.ndarray]]:
+def _arrange(nside: int, depth: int, nested: bool, ids: np.ndarray | None) -> tuple[list[Level], list[np.ndarray]]:
     """Each level's tiles, and where its pixels lie in the order that users see."""
     levels, slots = [], []
     partial = ids is not None

@@ -59,9 +59,7 @@ UP = Stencil((gaussian(SMOOTHING / 2),), 4, refinement=0.5, spread=0.8)
 
 
 def evaluate(response: Response, south: np.ndarray, east: np.ndarray | float = 0.0) -> np.ndarray:
-    return np.sum(
-        [a * np.exp(-(s**2) * ((south - u) ** 2 + (east - v) ** 2) / 2) for a, s, u, v in response], 0
-    )
+    return np.sum([a * np.exp(-(s**2) * ((south - u) ** 2 + (east - v) ** 2) / 2) for a, s, u, v in response], 0)
 
 
 def _fit(stencil: Stencil, south: np.ndarray, east: np.ndarray, exists: np.ndarray) -> np.ndarray:
@@ -77,11 +75,7 @@ def _fit(stencil: Stencil, south: np.ndarray, east: np.ndarray, exists: np.ndarr
         for amplitude, width, u, v in response:
             a = width**2 + 1 / s2
             pull = width**2 / a
-            size = (
-                amplitude
-                / (s2 * a)
-                * np.exp(-pull * (u * u + v * v) / (2 * s2) - (south**2 + east**2) / (2 * a))
-            )
+            size = amplitude / (s2 * a) * np.exp(-pull * (u * u + v * v) / (2 * s2) - (south**2 + east**2) / (2 * a))
             total = total + (size * np.exp(-1j * pull * (u * south + v * east)) if u or v else size)
         return np.asarray(total)
 
@@ -89,9 +83,7 @@ def _fit(stencil: Stencil, south: np.ndarray, east: np.ndarray, exists: np.ndarr
     totals = np.array([evaluate(response, np.zeros(())) for response in stencil.responses])
     if stencil.is_complex:
         wanted, totals = np.concatenate([wanted.real, wanted.imag], -1), np.append(totals, 0 * totals)
-    solved = np.linalg.solve(
-        normal, np.concatenate([wanted, np.ones_like(wanted[..., :1])], -1) * exists[..., None]
-    )
+    solved = np.linalg.solve(normal, np.concatenate([wanted, np.ones_like(wanted[..., :1])], -1) * exists[..., None])
     weights, flat = solved[..., :-1], solved[..., -1:]
     return weights + flat * (totals - weights.sum(-2, keepdims=True)) / flat.sum(-2, keepdims=True)
 

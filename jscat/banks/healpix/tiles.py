@@ -110,9 +110,7 @@ class Level:
             chosen = tiles % 8 == rotation
             turned = _compose(np.int32(rotation), np.arange(8, dtype=np.int32))
             mine = tile[which[chosen]]
-            table[chosen] = (
-                source.places[mine & ~7 | turned[mine & 7]] * source.side**2 + within[which[chosen]]
-            )
+            table[chosen] = source.places[mine & ~7 | turned[mine & 7]] * source.side**2 + within[which[chosen]]
         table[self.tiles < 0] = np.argmin(source.tiles) * source.side**2
         return table
 
