@@ -75,7 +75,7 @@ def by_scale(values: Any, ax: Axes | None = None, *, errors: Any = None, **style
     def runs(array: Any) -> np.ndarray:
         return np.column_stack([np.real(array), np.full(scales, np.nan)]).ravel()
 
-    ax.errorbar(places.ravel(), runs(values), None if errors is None else runs(errors), **{"marker": "."} | style)
+    ax.errorbar(places.ravel(), runs(values), None if errors is None else runs(errors), fmt=".-", **style)
     ax.set(xlabel="scale j, by orientation", xticks=range(0, scales, -(-scales // 12)))
     return ax
 

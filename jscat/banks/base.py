@@ -210,6 +210,14 @@ class Bank(abc.ABC):
         """|ψ̂|² as designed, by (scale, orientation, wavenumber, direction), for directions spread evenly."""
 
 
+def taper(covered: Array) -> Array:
+    """A point's weight falls by e for each eighth of its wavelet that lies off the data.
+
+    Only ratios matter, so where every point is near a hole, the best placed ones carry the mean.
+    """
+    return jnp.exp(8 * (covered - 1))
+
+
 def check_dtype(dtype: Any) -> np.dtype:
     dtype = np.dtype(dtype)
     if dtype not in (np.float32, np.float64):

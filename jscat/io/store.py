@@ -14,6 +14,8 @@ import xarray
 
 from jscat.banks.base import Wavelets
 from jscat.io.atomic import replacing
+from jscat.networks.dense import MixedScaleDense
+from jscat.networks.generator import Generator
 from jscat.statistics.coefficients import Coefficients
 from jscat.statistics.covariance import Covariance, CovarianceMeasure
 from jscat.synthesis.summary import Summary
@@ -22,21 +24,21 @@ from jscat.synthesis.target import Form, Target, Units
 FORMAT_VERSION = 1
 _GROUP = "jscat"
 # Only these can be built from a file. Their names and fields are part of the format.
-_TYPES: dict[str, Any] = {
-    kind.__name__: kind for kind in (Covariance, CovarianceMeasure, Form, Summary, Target, Units, Wavelets)
-}
+_STORED = (Covariance, Target, Generator)
+_PARTS = (CovarianceMeasure, Form, MixedScaleDense, Summary, Units, Wavelets)
+_TYPES: dict[str, Any] = {kind.__name__: kind for kind in _STORED + _PARTS}
 
 
-def save(path: str | os.PathLike, stored: Coefficients | Target) -> None:
-    """Write statistics or a described target to a NetCDF file, which plain xarray opens too."""
-    if type(stored) not in _TYPES.values():
-        raise TypeError(f"save takes statistics or a described target, not {type(stored).__name__}.")
-    root = stored.to_xarray()
+def save(path: str | os.PathLike, stored: Coefficients | Target | Generator) -> None:
+    """Write statistics, a described target or a generator to a NetCDF file, which plain xarray opens too."""
+    if not isinstance(stored, _STORED):
+        raise TypeError(f"save takes statistics, a described target or a generator, not {type(stored).__name__}.")
+    root = xarray.Dataset({"loss": ("step", stored.history)}) if isinstance(stored, Generator) else stored.to_xarray()
     hidden = xarray.Dataset()
 
     def encode(node: Any, name: str) -> Any:
         if type(node) in _TYPES.values():
-            keys = node._fields if isinstance(node, tuple) else [field.name for field in dataclasses.fields(node)]
+            keys = getattr(node, "_fields", None) or [field.name for field in dataclasses.fields(node)]
             fields = {key: encode(getattr(node, key), f"{name}.{key}".lstrip(".")) for key in keys}
             return {"type": type(node).__name__, "fields": fields}
         if isinstance(node, tuple):
@@ -80,7 +82,7 @@ def load(path: str | os.PathLike) -> Any:
             if "type" in node:
                 return _TYPES[node["type"]](**{key: decode(value) for key, value in node["fields"].items()})
             group = tree[_GROUP] if node["array"] in tree[_GROUP].data_vars else tree
-            values, dtype = group[node["array"]].values, np.dtype(node["dtype"])
+            values, dtype = np.asarray(group[node["array"]]), np.dtype(node["dtype"])
             return np.asarray(values[..., 0] + 1j * values[..., 1] if dtype.kind == "c" else values, dtype)
 
         try:

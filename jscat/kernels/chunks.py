@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PyTree
 
-_CPU_ELEMENTS = 2**19
+_CPU_ELEMENTS = 2**18
 _ACCELERATOR_ELEMENTS = 2**27
 
 

@@ -41,3 +41,10 @@ def signed_sqrt(x: Array) -> Array:
     """sign(x)·√|x|. Its gradient at 0 is 0."""
     zero = x == 0
     return jnp.where(zero, 0, jnp.sign(x) * jnp.sqrt(jnp.abs(jnp.where(zero, 1, x))))
+
+
+def threshold(x: Array, level: Array | float, *, soft: bool = True) -> Array:
+    """0 where |x| ≤ level. Elsewhere x, which if `soft` is moved towards 0 by `level`, keeping its phase."""
+    if jnp.iscomplexobj(x):
+        return jnp.where(modulus(x) <= level, 0, x - level * divide_or_zero(x, modulus(x)) if soft else x)
+    return x - jnp.clip(x, -level, level) if soft else jnp.where(abs(x) <= level, 0, x)

@@ -44,5 +44,5 @@ def fill_holes(
         missed = to_field(to_spectrum(support * (x - estimate), grid) * kernel, grid)
         return estimate + missed / jnp.maximum(share, _LEAST_SHARE), None
 
-    estimate, _ = jax.lax.scan(correct, jnp.zeros_like(x), widths[::-1].astype(x.dtype))
+    estimate, _ = jax.lax.scan(correct, jnp.zeros_like(x), jnp.asarray(widths[::-1], x.dtype))
     return jnp.where(support > 0, x, estimate)

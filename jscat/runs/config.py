@@ -63,6 +63,8 @@ class Source(File):
 
 
 class BankOptions(Section):
+    kind: Literal["fourier", "stencil"] | None = None
+    taps: Literal[3, 5, 7] | None = None
     boundary: Annotated[list[Literal["periodic", "open"]] | None, Field(min_length=1), BeforeValidator(_listed)] = None
     ordering: Ordering | None = None
     scales: Count | None = None
@@ -73,6 +75,18 @@ class BankOptions(Section):
     spacing: Annotated[list[Positive] | None, Field(min_length=1), BeforeValidator(_listed)] = None
     oversampling: Annotated[float, Field(ge=2)] | Literal["exact"] | None = None
     spin: Literal[0, 2] | None = None
+
+    @model_validator(mode="after")
+    def _own_settings(self) -> Self:
+        foreign = {"wavelet", "per_octave", "spacing", "oversampling"} if self.kind == "stencil" else {"taps"}
+        if stray := sorted(self.model_fields_set & foreign):
+            raise ValueError(f"`{stray[0]}` does not go with `kind: {self.kind or 'fourier'}`")
+        return self
+
+
+class Network(Section):
+    depth: Count = 12
+    width: Count = 2
 
 
 class Weights(Section):
@@ -98,7 +112,7 @@ class Optimizer(Section):
 
 
 class Config(Section):
-    task: Literal["statistics", "synthesize"]
+    task: Literal["statistics", "synthesize", "generate"]
     input: Annotated[list[Annotated[Source, _keyed("path")]], Field(min_length=1), BeforeValidator(_listed)]
     output: Annotated[str, Field(min_length=1)]
     bank: Annotated[BankOptions, BeforeValidator(lambda value: {} if value is None else value)] = BankOptions()
@@ -112,6 +126,7 @@ class Config(Section):
     bounds: Annotated[list[float | None], Field(min_length=2, max_length=2)] | None = None
     weights: Weights = Weights()
     optimizer: Annotated[Optimizer, _keyed("name")] = Optimizer()
+    network: Network = Network()
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -120,6 +135,8 @@ class Config(Section):
             raise ValueError("the first of `bounds` must lie below the second")
         if self.regions and self.task != "statistics":
             raise ValueError("`regions` goes with the task `statistics`")
+        if self.task == "generate" and (stray := sorted(self.model_fields_set & {"bounds", "given", "optimizer"})):
+            raise ValueError(f"`{stray[0]}` does not go with the task `generate`")
         if not any(dict(self.weights).values()):
             raise ValueError("`weights` switches every term off")
         return self

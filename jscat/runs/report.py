@@ -15,29 +15,25 @@ from jscat.io.atomic import replacing
 from jscat.runs.subject import Subject
 from jscat.synthesis.summary import quantile_levels
 
-SHOWN = 3
+# One for each channel that is shown.
 _LINES = ("-", "--", ":")
 
 
 def write_report(
-    path: Path,
-    name: str,
-    subject: Subject,
-    bank: jscat.Bank | None = None,
-    results: Sequence[jscat.Result] = (),
+    path: Path, name: str, subject: Subject, bank: jscat.Bank, samples: Sequence, histories: Sequence
 ) -> None:
     target = subject.target.member(0)
     form = target.units.form
-    maps = {f"sample {n}": result.fields[0] for n, result in enumerate(results[:SHOWN])}
+    maps = {f"sample {n}": field for n, field in enumerate(samples)}
     described = {"target": target} | {
-        label: jscat.describe(field, bank or subject.bank, channels=form.channels) for label, field in maps.items()
+        label: jscat.describe(field, bank, channels=form.channels) for label, field in maps.items()
     }
     if subject.has_values:
         values = subject.field.values
         hidden = False if subject.mask is None else np.broadcast_to(subject.mask == 0, values.shape)
         maps = {"target": np.ma.array(values, mask=hidden)[(0,) * len(subject.target.ensemble_shape)]} | maps
 
-    rows = min(len(next(iter(maps.values()))) if form.channels else 1, SHOWN) if maps else 0
+    rows = min(len(next(iter(maps.values()))) if form.channels else 1, len(_LINES)) if maps else 0
     figure = Figure((15, 3.6 * (rows + 2)), dpi=90)
     grid = figure.add_gridspec(rows + 2, 12, left=0.05, right=0.94, top=0.93, bottom=0.05, hspace=0.35, wspace=1.6)
     figure.suptitle(f"{name}: {target.wavelets}", parse_math=False)
@@ -62,10 +58,10 @@ def write_report(
                 {"color": f"C{n - 1}" if n else "black", "linewidth": 1 if n else 2.5, "label": label},
             )
         if draw is _spectrum:
-            ax.legend(fontsize="small")
-    if results:
+            ax.legend(*(items[:6] for items in ax.get_legend_handles_labels()), fontsize="x-small")
+    if samples:
         _second_layer(next(panels), list(described.values()))
-        _loss(next(panels), results)
+        _loss(next(panels), histories)
     for ax in figure.axes:
         # Minor ticks are most of the time that a logarithmic axis takes to draw.
         ax.xaxis.set_minor_locator(NullLocator())
@@ -75,13 +71,13 @@ def write_report(
 
 
 def _spectrum(ax: Axes, target: jscat.Target, style: dict[str, Any]) -> None:
-    scale = target.units.scale[:SHOWN, None]
+    scale = target.units.scale[: len(_LINES), None]
     if target.detail is None:
         k, power, names = target.bands, np.einsum("ccb->cb", target.summary.spectrum), ("wavenumber", "P(k)")
     else:
-        k, power, names = range(2, target.detail.shape[-1]), target.detail[:, 2:], ("multipole ℓ", "C_ℓ")
-    kinds = ["TT", "EE", "BB"][-len(power) :] if target.wavelets.spin else [f"channel {c}" for c in range(SHOWN)]
-    for line, kind, values in zip(_LINES, kinds, power[:SHOWN] * scale**2, strict=False):
+        k, power, names = tuple(np.arange(2.0, target.detail.shape[-1])), target.detail[:, 2:], ("multipole ℓ", "C_ℓ")
+    kinds = ["TT", "EE", "BB"][-len(power) :] if target.wavelets.spin else [f"channel {c}" for c in range(len(_LINES))]
+    for line, kind, values in zip(_LINES, kinds, power[: len(_LINES)] * scale**2, strict=False):
         label = f"{style['label']}, {kind}" if len(power) > 1 else style["label"]
         ax.loglog(k, np.where(values > 0, values, 1e-300), line, **style | {"label": label})
     ax.set(xlabel=names[0], title=f"spectrum {names[1]}")
@@ -100,7 +96,7 @@ def _distribution(ax: Axes, target: jscat.Target, style: dict[str, Any]) -> None
 
 
 def _first_channel(target: jscat.Target) -> tuple[np.ndarray, np.ndarray]:
-    s = target.summary.scattering
+    s: Any = target.summary.scattering
     s1, s2 = (np.real(values if s.pairs is None else values[0]).astype(float) for values in (s.s1, s.s2))
     return s1, np.where(np.reshape(s.valid, (-1, len(s1)))[0, :, None], s2 + 1e-30, np.nan)
 
@@ -133,7 +129,7 @@ def _second_layer(ax: Axes, described: Sequence[jscat.Target]) -> None:
     ax.set(xlabel="target", ylabel="sample", title="s3 and s4, normalised")
 
 
-def _loss(ax: Axes, results: Sequence[jscat.Result]) -> None:
-    for result in results:
-        ax.semilogy(result.history[0] + 1e-30, linewidth=1)
+def _loss(ax: Axes, histories: Sequence[np.ndarray]) -> None:
+    for history in histories:
+        ax.semilogy(history + 1e-30, linewidth=1)
     ax.set(xlabel="step", title="loss")

@@ -19,7 +19,7 @@ from jscat.runs.jobs import Job, plan_jobs
 from jscat.runs.subject import read_subject
 from jscat.runs.tasks import TASKS
 
-_OUTPUTS = ("run.json", "statistics.nc", "regions.nc", "report.png", "sample_[0-9][0-9][0-9]*")
+_OUTPUTS = ("run.json", "statistics.nc", "regions.nc", "generator.nc", "report.png", "sample_[0-9][0-9][0-9]*")
 
 
 def run_config(config: Config, base: Path, overwrite: bool, say: Callable[[str], None]) -> int:
@@ -32,7 +32,7 @@ def run_config(config: Config, base: Path, overwrite: bool, say: Callable[[str],
             say(f"{job.name}: {_run_job(job, jobs, overwrite, say)}")
         except (ValueError, TypeError, OSError, MemoryError, jax.errors.JaxRuntimeError) as error:
             failures += 1
-            reason = f"{error.strerror}: {error.filename}" if getattr(error, "filename", None) else error
+            reason = f"{error.strerror}: {error.filename}" if isinstance(error, OSError) and error.filename else error
             say(f"Error: {job.source.path or job.name}: {reason}")
     return failures
 
@@ -45,7 +45,11 @@ def _configure_jax(config: Config) -> None:
     # The cache holds machine code, so it is used only where nobody else can write.
     with contextlib.suppress(OSError):
         cache.mkdir(0o700, parents=True, exist_ok=True)
-        if cache.stat().st_mode & 0o022 == 0 and os.access(cache, os.W_OK) and not jax.config.jax_compilation_cache_dir:
+        if (
+            cache.stat().st_mode & 0o022 == 0
+            and os.access(cache, os.W_OK)
+            and "JAX_COMPILATION_CACHE_DIR" not in os.environ
+        ):
             jax.config.update("jax_compilation_cache_dir", str(cache))
             jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 

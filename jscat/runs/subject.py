@@ -13,8 +13,9 @@ from jscat.io.field import Field
 from jscat.io.files import read_field, split_suffix
 from jscat.runs.config import BankOptions, File, Source
 from jscat.runs.jobs import Job
+from jscat.synthesis.target import check_suits
 
-_GRID_KEYS = ("boundary", "wavelet", "per_octave", "spacing", "oversampling")
+_GRID_KEYS = ("kind", "taps", "boundary", "wavelet", "per_octave", "spacing", "oversampling")
 _SPHERE_KEYS = ("ordering", "spin")
 
 
@@ -69,6 +70,8 @@ def _dataset(source: Source) -> Field:
 
 def _stored(job: Job, ordering: str | None) -> Subject:
     target = jscat.load(job.resolve(job.source.path))
+    if isinstance(target, jscat.Generator):
+        raise ValueError("it holds a generator, which scripts draw from: jscat.load(path).draw(key, shape).")
     if not isinstance(target, jscat.Target):
         raise ValueError("it holds statistics but no target. Save the result of jscat.describe instead.")
     if job.config.mask or job.config.regions or job.config.given:
@@ -77,6 +80,7 @@ def _stored(job: Job, ordering: str | None) -> Subject:
     if settings.get("wavelet") == "custom":
         raise ValueError("it was described with a wavelet of your own, which only a script can supply.")
     bank = build_bank(settings | _chosen(job.config.bank, settings) | ({"ordering": ordering} if ordering else {}))
+    check_suits(target, bank)
     if "nside" not in settings:
         return Subject(Field(np.empty(0)), target, bank)
     # FITS holds neither complex values nor an axis of channels that is not a list of columns.
@@ -112,6 +116,10 @@ def _chosen(options: BankOptions, settings: dict[str, Any]) -> dict[str, Any]:
         raise ValueError(f"it is {'a' if on_sphere else 'no'} HEALPix map, so `bank.{stray[0]}` does not apply.")
     if on_sphere and chosen.get("ordering", settings["ordering"]) != settings["ordering"] and "scales" not in settings:
         raise ValueError(f"it is in {settings['ordering']} ordering.")
+    if "kind" in chosen:
+        chosen["geometry"] = chosen.pop("kind")
+    if "scales" in settings and chosen.get("geometry", settings["geometry"]) != settings["geometry"]:
+        raise ValueError(f"it was described with a {settings['geometry']} bank.")
     return {key: value[0] if isinstance(value, list) and len(value) == 1 else value for key, value in chosen.items()}
 
 

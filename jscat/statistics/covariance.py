@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Complex, Float, Inexact
 
 from jscat.banks.base import Bank
+from jscat.kernels.moments import weighted_covariance, weighted_mean
 from jscat.kernels.pointwise import inverse_power, signed_sqrt
 from jscat.pytree import pytree
 from jscat.statistics.coefficients import (
@@ -22,7 +23,6 @@ from jscat.statistics.coefficients import (
     scale_tuples,
 )
 from jscat.statistics.evaluate import evaluate
-from jscat.statistics.footprint import pixel_mean
 from jscat.statistics.inputs import check_field
 from jscat.statistics.layers import Layers
 
@@ -136,15 +136,9 @@ class CovarianceMeasure:
         pairs = self.pairs or ((0, 0),)
         s1, s2 = (jnp.stack(moments, 1) for moments in zip(*(_moments(layers, *p) for p in pairs), strict=True))
         first, second = np.transpose(pairs)
-        deviation = layers.x.reshape(len(layers.x), -1)
-        mean = layers.pixel_means
-        products = jnp.stack([deviation[a] * deviation[b].conj() for a, b in pairs])
-        if layers.footprint is None or len(mean) == 1:
-            variance = pixel_mean(products, layers.footprint) - mean[:, first] * mean[:, second].conj()
-        else:
-            # A region's mean may lie many of its own deviations from the field's.
-            around = deviation - mean[:, :, None]
-            variance = (layers.footprint.pixels[:, None] * around[:, first] * around[:, second].conj()).sum(-1)
+        x = layers.x.reshape(1, len(layers.x), -1)
+        weights = None if layers.footprint is None else layers.footprint.pixels[:, None]
+        mean, variance = weighted_mean(x, weights, -1), weighted_covariance(x[:, first], x[:, second], weights, -1)
         s3, s4 = _second_layer(layers, first, second)
         return Covariance(
             valid=layers.valid(len(pairs)),

@@ -4,13 +4,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from jscat.banks.base import Bank, Footprint
+from jscat.banks.base import Bank, Footprint, taper
 from jscat.kernels.pointwise import divide_or_zero
 from jscat.kernels.reductions import contract
 
-# A point's weight falls by e each time another 1/_STEEPNESS of its wavelet lies off the data. Only ratios
-# matter, so where every point is near a hole, the best placed ones carry the mean.
-_STEEPNESS = 8.0
 # A scale is valid if the points that count have, on average, this share of their wavelet on data.
 _LEAST_COVERAGE = 0.8
 
@@ -31,11 +28,8 @@ def find_footprint(bank: Bank, mask: Array | None, regions: Array | None) -> Foo
 
     tapers, weights, valid = [], [], []
     for stage, lowered in enumerate(bank.lower(pixels)):
-        if coverage is None:
-            covered = jnp.ones((len(bank.stages[stage]), 1), bank.dtype)
-        else:
-            covered = coverage[stage][1]
-        tapers.append(jnp.exp(_STEEPNESS * (covered - 1)))
+        covered = jnp.ones((len(bank.stages[stage]), 1), bank.dtype) if coverage is None else coverage[stage][1]
+        tapers.append(taper(covered))
         weights.append(_unit_sum(lowered[:, None] * tapers[-1]))
         valid.append((weights[-1] * covered).sum(-1) >= _LEAST_COVERAGE)
     return Footprint(
@@ -50,13 +44,6 @@ def find_footprint(bank: Bank, mask: Array | None, regions: Array | None) -> Foo
 
 def _unit_sum(weights: Array) -> Array:
     return divide_or_zero(weights, weights.sum(-1, keepdims=True))
-
-
-def pixel_mean(values: Array, footprint: Footprint | None) -> Array:
-    """Means over a flat last axis of pixels, with regions on a new first axis."""
-    if footprint is None:
-        return values.mean(-1)[None]
-    return contract("rk,...k->r...", footprint.pixels, values)
 
 
 def point_mean(values: Array, footprint: Footprint | None, stage: int) -> Array:

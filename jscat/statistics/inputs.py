@@ -1,5 +1,6 @@
 """From what users pass to what the compiled statistics take, and why a field was refused."""
 
+import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -31,7 +32,8 @@ def is_missing(x: Any) -> Any:
     if x.dtype.kind not in "fc" or x.dtype.itemsize < 4:
         return ~xp.isfinite(x)
     parts = (x.real, x.imag) if x.dtype.kind == "c" else (x,)
-    return ~xp.isfinite(x) | sum((p > UNSEEN * 1.00001) & (p < UNSEEN * 0.99999) for p in parts).astype(bool)
+    unseen = [(part > UNSEEN * 1.00001) & (part < UNSEEN * 0.99999) for part in parts]
+    return functools.reduce(xp.logical_or, unseen, ~xp.isfinite(x))
 
 
 def as_numbers(name: str, values: Any) -> Any:

@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Complex, Float
 from jscat.banks.base import Bank, Footprint
 from jscat.kernels.pointwise import divide_or_zero, modulus
 from jscat.kernels.reductions import contract
-from jscat.statistics.footprint import pixel_mean, point_mean
+from jscat.statistics.footprint import point_mean
 
 
 def to_components(x: Array) -> Array:
@@ -79,10 +79,6 @@ class Layers:
     @cached_property
     def power(self) -> Float[Array, "region channel scale orientation"]:
         return self.mean(lambda stage: self.envelopes[stage] ** 2)
-
-    @cached_property
-    def pixel_means(self) -> Array:
-        return pixel_mean(self.x.reshape(len(self.x), -1), self.footprint)
 
     def valid(self, count: int) -> Bool[Array, "region count scale"]:
         valid = jnp.ones((1, self.bank.scales), bool) if self.footprint is None else self.footprint.valid

@@ -32,12 +32,12 @@ class Match:
         noise_level: about the loss between two independent fields with the same statistics.
     """
 
-    goal: dict[str, Array]
-    weight: dict[str, Array]
+    goal: dict[str, Any]
+    weight: dict[str, Any]
     noise_level: float
     bank: Bank
-    mask: Array | None
-    quantiles: Array
+    mask: Any
+    quantiles: Any
     units: Units
     measure: Measure = static()
 

@@ -23,7 +23,7 @@ class FieldModel:
     given loss in about a quarter of the steps; whitening fully is little better than not at all.
     """
 
-    start: Float[Array, "channel *shape"]
+    start: Float[Any, "channel *shape"]
     smooth: Callable[[Array], Array]
     constraints: tuple[Callable[[Array], Array], ...] = ()
 
@@ -118,7 +118,8 @@ def field_model(start: np.ndarray, target: Target, bank: Bank, constraints: tupl
 
 def random_start(key: PRNGKeyArray, target: Target, bank: Bank) -> np.ndarray:
     """A Gaussian field with the target's spectrum, its values then bent to the target's quantiles."""
-    noise = np.asarray(bank.gaussian_field(key, own_power(target, bank).astype(bank.dtype), target.detail))
+    power = jax.device_put(own_power(target, bank).astype(bank.dtype))
+    noise = np.asarray(bank.gaussian_field(key, power, target.detail))
     levels = quantile_levels(int(np.prod(target.units.form.shape)))
     bent = [np.interp(x, np.quantile(x, levels), q) for x, q in zip(noise, target.quantiles, strict=True)]
     return np.array(bent, bank.dtype)

@@ -25,8 +25,8 @@ def progress_bar(total: int, show: bool | None) -> Iterator[Callable[[int, float
                 console = Console(stderr=True)
                 hidden = not (show or console.is_terminal or console.is_jupyter)
                 bar = Progress(console=console, transient=not show, disable=hidden)
-                stack.callback(lambda started: hidden or started.stop(), bar)
-                bar.start()
+                if not hidden:
+                    stack.enter_context(bar)
                 bar.add_task("", total=total)
             bar.update(bar.task_ids[0], completed=done, description=f"loss {loss:.3g}")
 

@@ -11,6 +11,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jscat.kernels.chunks import chunk_count, sum_chunks
+from jscat.kernels.pointwise import threshold
 from jscat.kernels.reductions import contract
 from jscat.statistics.coefficients import Coefficients
 from jscat.statistics.evaluate import Measure
@@ -53,7 +54,7 @@ def quantile_levels(pixels: int) -> np.ndarray:
     return np.array([0, *map(normal.cdf, deviates), 1])
 
 
-def has_heavy_tails(quantiles: np.ndarray) -> bool:
+def has_heavy_tails(quantiles: Any) -> bool:
     """Whether any channel's range is several times what its middle values would give a Gaussian."""
     middle = _LEVELS // 2 + 1
     inner, outer = (quantiles[..., middle + n] - quantiles[..., middle - n] for n in (2, 10))
@@ -117,8 +118,10 @@ def _histogram(layers: Layers, quantiles: Array) -> Array:
         return contract("cqk,k->cq", 0.5 + 0.5 * steps, weights)
 
     # The steps have no pull on a stray pixel far outside the target's range; this has.
-    beyond = jnp.maximum((quantiles[:, :1] - x) * slopes[:, :1], (x - quantiles[:, -1:]) * slopes[:, -1:])
-    strays = jnp.sqrt(contract("ck,k->c", jnp.maximum(beyond, 0) ** 2, weights) + 1e-8)
+    low, high = quantiles[:, :1], quantiles[:, -1:]
+    beyond = threshold(x - (low + high) / 2, (high - low) / 2)
+    beyond = beyond * jnp.where(beyond < 0, slopes[:, :1], slopes[:, -1:])
+    strays = jnp.sqrt(contract("ck,k->c", beyond**2, weights) + 1e-8)
     fourth = jnp.log(contract("ck,k->c", x**4, weights) + FLOOR)
     below = sum_chunks(shares, x, weights, chunk_count(x.shape[1], centres.size))
     return jnp.column_stack([below, strays, fourth])

@@ -164,7 +164,7 @@ def restore(x: ArrayLike, units: Units, bounds: Bounds | None) -> np.ndarray:
 
 def fit(term: Match, model: FieldModel, extra: Extra | None, steps: int, options: dict) -> tuple[Array, Minimum]:
     """The model's field that best meets the term."""
-    stopping = {"tolerance": 0.01} | ({} if extra else {"good_enough": _NOISE_SHARE * term.noise_level})
+    stopping: dict[str, Any] = {"tolerance": 0.01} | ({} if extra else {"good_enough": _NOISE_SHARE * term.noise_level})
     args = (term, model, extra and as_pytree(extra))
     run = minimize(_loss, np.zeros_like(model.start), args=args, steps=steps, **stopping | options)
     return render(model, run.x), run

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import itertools
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
@@ -81,8 +80,8 @@ class Target:
     """
 
     summary: Summary
-    quantiles: Float[Array, "... channel level"]
-    detail: Float[Array, "... channel mode"] | None
+    quantiles: Float[Any, "... channel level"]
+    detail: Float[Any, "... channel mode"] | None
     pixels: Float[Any, "..."]
     units: Units
     bands: tuple[float, ...] = static()
@@ -112,8 +111,8 @@ class Target:
 
     def member(self, index: int) -> "Target":
         """One field of the ensemble, by its flat index."""
-        where = np.unravel_index(index, self.ensemble_shape) if self.ensemble_shape else ()
-        return jax.tree.map(lambda leaf: (leaf if is_traced(leaf) else np.asarray(leaf))[*where, ...], self)
+        where: Any = (*(np.unravel_index(index, self.ensemble_shape) if self.ensemble_shape else ()), ...)
+        return jax.tree.map(lambda leaf: (leaf if is_traced(leaf) else np.asarray(leaf))[where], self)
 
     def to_xarray(self) -> "xarray.Dataset":
         """The raw coefficients, in float64 and in the field's own units. A complex field is two channels."""
@@ -149,7 +148,7 @@ def describe(x: ArrayLike, bank: Bank, mask: ArrayLike | None = None, *, channel
     """
     standard, mask, units = standardise(x, bank, mask, channels)
     count = standard.shape[-1 - len(bank.shape)]
-    pairs = tuple(itertools.product(range(count), repeat=2)) if count > 1 else None
+    pairs = tuple((a, b) for a in range(count) for b in range(count)) if count > 1 else None
     return describe_standardised(standard, bank, mask, units, CovarianceMeasure(pairs))
 
 

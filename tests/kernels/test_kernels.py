@@ -10,7 +10,7 @@ from jscat.kernels import chunks, spectra
 from jscat.kernels.gram import gram
 from jscat.kernels.pointwise import modulus, signed_sqrt
 from jscat.kernels.reductions import binned_sum
-from jscat.kernels.resample import resample
+from jscat.kernels.resampling import resample
 
 
 @pytest.mark.parametrize("budget", [2**19, 100])
@@ -36,7 +36,7 @@ def test_completed_half_spectrum_is_the_full_one(shape):
 @given(st.integers(6, 40), st.integers(3, 40))
 def test_resampling_keeps_constants_and_stays_in_range(old, new):
     x = np.stack([np.ones(old), np.random.default_rng(2).random(old)])
-    flat, rough = jax.jit(lambda x: resample(x, (new,)))(x)
+    flat, rough = jax.jit(lambda x: resample(x, (new,), "periodic"))(x)
     np.testing.assert_allclose(flat, 1, rtol=1e-6)
     assert x[1].min() - 1e-6 <= rough.min() and rough.max() <= x[1].max() + 1e-6
 

@@ -117,7 +117,14 @@ def test_shipped_configs_are_valid(path):
 
 def test_imports_stay_light():
     script = (
-        "import sys, jscat.runs.cli; assert 'jax' not in sys.modules; import jscat; jscat.synthesize, jscat.fourier_bank;"
+        "import sys, jscat.runs.cli; assert 'jax' not in sys.modules; jscat.synthesize, jscat.fourier_bank;"
         "assert not {'healpy', 'xarray', 'matplotlib', 'pydantic'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_generate_with_a_stencil_bank(run, tmp_path):
+    settings = "task: generate\nsteps: 20\nnetwork: {depth: 1}\nshape: [40, 32]\n"
+    assert run(settings + PLANE.replace("scales: 2", "scales: 1, kind: stencil, taps: 3"))[0] == 0
+    assert np.load(tmp_path / "out/map/sample_000.npy").shape == (40, 32)
+    assert jscat.load(tmp_path / "out/map/generator.nc").network.depth == 1

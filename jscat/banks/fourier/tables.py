@@ -1,16 +1,13 @@
 """Wavelets sampled on the spectrum of a grid, in float64."""
 
 import itertools
-import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from jscat.banks.directions import frame
 from jscat.banks.mothers import Mother, Profile
-from jscat.kernels.spectra import Grid, half_shape, multiplicity, wavenumbers
-
-BANDS_PER_OCTAVE = 8
+from jscat.kernels.spectra import Grid, wavenumbers
 
 
 def _periodised(profile: Profile, k: list[np.ndarray], warp: np.ndarray, reach: Sequence[float]) -> np.ndarray:
@@ -60,24 +57,3 @@ def sample_wavelet(
         values = sample(wavenumbers(grid, canvas, half=False))
     values.flat[0] = 0
     return values
-
-
-def sample_bands(canvas: Grid, spacing: Sequence[float]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The band of each mode of the half spectrum; and each band's mean wavenumber and number of modes.
-
-    The edges are tied to the Nyquist frequency, not to the shape. The mean has a band past the last.
-    """
-    k = np.sqrt(sum(axis**2 for axis in wavenumbers(canvas, np.multiply(canvas, spacing).tolist())))
-    origin = (0,) * len(canvas)
-    k[origin] = k.max()
-    steps = np.ceil(BANDS_PER_OCTAVE * np.log2(k * max(spacing) / np.pi) - 1e-9).astype(int)
-    steps -= steps.min()
-    count = np.broadcast_to(multiplicity(canvas), half_shape(canvas)).copy()
-    count[origin] = 0
-    modes = np.bincount(steps.ravel(), count.ravel())
-    used = modes > 0
-    centres = np.exp(np.bincount(steps.ravel(), (count * np.log(k)).ravel())[used] / modes[used])
-    band = (np.cumsum(used) - 1)[steps]
-    band[origin] = used.sum()
-    assert modes.sum() == math.prod(canvas) - 1
-    return band, centres, modes[used]

@@ -11,6 +11,7 @@ import healpy
 import numpy as np
 
 from jscat.banks.healpix import fit
+from jscat.banks.healpix.responses import evaluate
 
 HARMONIC_NSIDE = 16
 
@@ -44,7 +45,7 @@ def smoothing(k: np.ndarray, level: int) -> np.ndarray:
 def wavelet_response(k: np.ndarray, level: int, directions: np.ndarray, probes: np.ndarray) -> np.ndarray:
     """ψ̂ by (orientation, wavenumber, probe direction)."""
     south, east = probes.T[:, None] * k[:, None] * 2**level
-    own = [fit.evaluate(response, south, east) for response in fit.morlets(directions).responses]
+    own = [evaluate(response, south, east) for response in fit.morlets(directions).responses]
     return np.array(own) * smoothing(k, level)[:, None]
 
 
@@ -63,7 +64,7 @@ def spectral_bands(nside: int, spin: int) -> Bands:
     k = wavenumber(ell, nside)
     for level in reversed(radial_levels(nside)):
         for response in (fit.BAND_PASS,) if level else (fit.BAND_PASS, fit.HIGH_PASS):
-            window = (2 * ell + 1) * (fit.evaluate(response, k * 2**level) * smoothing(k, level)) ** 2
+            window = (2 * ell + 1) * (evaluate(response, k * 2**level) * smoothing(k, level)) ** 2
             # With this centre a broad band reads true both for a flat spectrum and for ℓ^-2.
             centre = np.average(ell**-2.0, weights=window) ** -0.5
             modes = window.sum() ** 2 / (window**2 / (2 * ell + 1)).sum()

@@ -14,6 +14,7 @@ from jscat.banks.base import Footprint
 from jscat.banks.directions import probe_directions
 from jscat.banks.healpix import bands, fit
 from jscat.banks.healpix.harmonics import by_spin, gaussian_sky, multipole_power
+from jscat.banks.healpix.responses import evaluate
 from jscat.banks.pyramid import PyramidBank, oriented_gram
 from jscat.kernels.blocks import apply_blocks, block_count, multiply_blocks, read_windows
 from jscat.kernels.chunks import sum_chunks
@@ -62,6 +63,26 @@ class HealpixBank(PyramidBank):
 
     def arrange(self, values: Array, stage: int) -> Array:
         return values.at[..., self.exits[stage]].get(mode="promise_in_bounds", unique_indices=True)
+
+    @jax.jit
+    def downsample(self, x: Array) -> Array:
+        """Real maps (..., pixels) at half the nside, smoothed first against aliasing. Needs the whole sky."""
+        return self.arrange(self._down(self._enter(self._rows(x, 0)), 1), 1).reshape(*x.shape[:-1], -1)
+
+    @jax.jit
+    def upsample(self, x: Array) -> Array:
+        """Real maps (..., pixels / 4) from half the nside, interpolated smoothly. Needs the whole sky."""
+        rows = self._rows(x, 1)
+        return self.arrange(self._up(jnp.zeros_like(rows).at[:, self.exits[1]].set(rows), 0), 0).reshape(
+            *x.shape[:-1], -1
+        )
+
+    def _rows(self, x: Array, level: int) -> Array:
+        if self.has_edges or self.depth < 2 or x.shape[-1] != self.size >> 2 * level or jnp.iscomplexobj(x):
+            raise ValueError(
+                f"This takes real whole skies of {self.size >> 2 * level} pixels, on a bank of nside 4 or more."
+            )
+        return x.reshape(-1, x.shape[-1]).astype(self.dtype)
 
     def _apply(self, x: Array, weights: tuple, level: int, source: Array, oriented: bool) -> Array:
         """Filtered fields as (output, field, point)."""
@@ -185,7 +206,7 @@ class HealpixBank(PyramidBank):
     def radial_filter(self, gain: Array) -> Callable[[Array], Array]:
         # The filter is a sum of the two radial ones, and of the field taken down to each level and back.
         k = bands.wavenumber(self.bands[0], self.nside)
-        shapes = [fit.evaluate(response, k) for response in fit.RADIAL.responses]
+        shapes = [evaluate(response, k) for response in fit.RADIAL.responses]
         shapes += [bands.smoothing(k, level) ** 2 for level in range(self.depth)]
         design = np.transpose(shapes).astype(self.dtype) / gain[..., None]
         size = jnp.sqrt((design**2).sum(1, keepdims=True))

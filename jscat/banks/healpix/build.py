@@ -7,15 +7,13 @@ import healpy
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jscat.banks.base import Wavelets, check_count, check_dtype, check_scales, to_device
+from jscat.banks.base import Wavelets, check_dtype, check_scales, to_device
 from jscat.banks.directions import spread_directions
 from jscat.banks.healpix import fit
 from jscat.banks.healpix.bands import HARMONIC_NSIDE, highest_multipole, peak_multipoles, radial_levels
 from jscat.banks.healpix.bank import HealpixBank, Windows
 from jscat.banks.healpix.harmonics import mode_table
-from jscat.banks.healpix.tiles import TILE, Level, Pixels, arrange_level, tile_side, tiles_around
-
-_LARGEST_NSIDE = 8192
+from jscat.banks.healpix.tiles import TILE, Level, Pixels, arrange_level, check_sphere, tile_side, tiles_around
 
 
 def healpix_bank(
@@ -44,15 +42,10 @@ def healpix_bank(
         >>> healpix_bank(16, ordering="ring").shape
         (3072,)
     """
-    nside = check_count("nside", nside)
-    if nside & (nside - 1) or nside > _LARGEST_NSIDE:
-        hint = " That is a number of pixels: use healpy.npix2nside." if healpy.isnpixok(nside) else ""
-        raise ValueError(f"nside must be a power of two, up to {_LARGEST_NSIDE}, not {nside}.{hint}")
-    if not isinstance(ordering, str) or ordering.lower() not in ("ring", "nested"):
-        raise ValueError(f"ordering must be 'ring' or 'nested', not {ordering!r}.")
+    nside, nested = check_sphere(nside, ordering)
     if spin not in (0, 2):
         raise ValueError(f"spin must be 0 or 2, not {spin!r}.")
-    nested, dtype = ordering.lower() == "nested", check_dtype(dtype)
+    dtype = check_dtype(dtype)
     depth = nside.bit_length() - 1
     scales = check_scales(scales, depth - 1, depth, f"a sphere of nside {nside}")
     directions = spread_directions(2, orientations)
@@ -95,7 +88,7 @@ def healpix_bank(
         down=fitted(fit.DOWN, range(1, depth)),
         up=fitted(fit.UP, range(depth - 1)),
         entry=to_device(entry, dtype),
-        exits=to_device(tuple(slots[:scales]), dtype),
+        exits=to_device(tuple(slots[: max(2, scales)]), dtype),
         ids=to_device(ids, dtype),
         modes=to_device(tuple(_modes(levels, s) for s in sorted({0, spin})), dtype),
         nside=nside,

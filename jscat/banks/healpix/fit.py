@@ -11,12 +11,10 @@ import os
 import healpy
 import numpy as np
 
+from jscat.banks.healpix import responses
+from jscat.banks.healpix.responses import Response, gaussian
 from jscat.banks.healpix.tiles import Level, window
 
-# A response is a sum of terms a·exp(−σ²|k − μ|²/2), each held as (a, σ, μ south, μ east).
-Response = tuple[tuple[float, float, float, float], ...]
-
-CENTRE, WIDTH = np.pi / 2, 1.1
 SMOOTHING = 1.1
 _CHUNK = 256
 
@@ -42,13 +40,8 @@ class Stencil:
         return int(self.refinement * side) + 4
 
 
-def gaussian(width: float, amplitude: float = 1.0) -> Response:
-    return ((amplitude, width, 0.0, 0.0),)
-
-
 def morlets(directions: np.ndarray) -> Stencil:
-    mean = gaussian(WIDTH, -np.exp(-((WIDTH * CENTRE) ** 2) / 2))
-    return Stencil(tuple(((1.0, WIDTH, *(CENTRE * d)), *mean) for d in directions), 5, is_complex=True)
+    return Stencil(responses.morlets(directions), 5, is_complex=True)
 
 
 HIGH_PASS = gaussian(0) + gaussian(0.55, -2) + gaussian(0.55 * 2**0.5)
@@ -58,37 +51,7 @@ DOWN = Stencil((gaussian(SMOOTHING),), 6, refinement=2, spread=0.8)
 UP = Stencil((gaussian(SMOOTHING / 2),), 4, refinement=0.5, spread=0.8)
 
 
-def evaluate(response: Response, south: np.ndarray, east: np.ndarray | float = 0.0) -> np.ndarray:
-    return np.sum([a * np.exp(-(s**2) * ((south - u) ** 2 + (east - v) ** 2) / 2) for a, s, u, v in response], 0)
-
-
-def _fit(stencil: Stencil, south: np.ndarray, east: np.ndarray, exists: np.ndarray) -> np.ndarray:
-    """Least-squares weights by (..., tap, output), exact for a constant field."""
-    s2 = stencil.spread**2
-    normal = np.exp(-s2 / 2 * sum((r[..., None] - r[..., None, :]) ** 2 for r in (south, east)))
-    # A missing tap is cut loose from the others and asked to be zero.
-    normal *= exists[..., None] & exists[..., None, :]
-    np.einsum("...tt->...t", normal)[...] = 1 + 1e-6
-
-    def projection(response: Response) -> np.ndarray:
-        total = 0
-        for amplitude, width, u, v in response:
-            a = width**2 + 1 / s2
-            pull = width**2 / a
-            size = amplitude / (s2 * a) * np.exp(-pull * (u * u + v * v) / (2 * s2) - (south**2 + east**2) / (2 * a))
-            total = total + (size * np.exp(-1j * pull * (u * south + v * east)) if u or v else size)
-        return np.asarray(total)
-
-    wanted = np.stack([projection(response) for response in stencil.responses], -1)
-    totals = np.array([evaluate(response, np.zeros(())) for response in stencil.responses])
-    if stencil.is_complex:
-        wanted, totals = np.concatenate([wanted.real, wanted.imag], -1), np.append(totals, 0 * totals)
-    solved = np.linalg.solve(normal, np.concatenate([wanted, np.ones_like(wanted[..., :1])], -1) * exists[..., None])
-    weights, flat = solved[..., :-1], solved[..., -1:]
-    return weights + flat * (totals - weights.sum(-2, keepdims=True)) / flat.sum(-2, keepdims=True)
-
-
-def _frames(nside: int, ids: np.ndarray) -> np.ndarray:
+def local_frames(nside: int, ids: np.ndarray) -> np.ndarray:
     """Unit vectors by (up, south or east; component; ...)."""
     x, y, z = healpy.pix2vec(nside, ids, nest=True)
     r = np.hypot(x, y)
@@ -102,13 +65,14 @@ def _tile_weights(stencil: Stencil, level: Level, tiles: np.ndarray, spin: int) 
     reach = start[:, None] + np.arange(stencil.taps)
     taps = (reach[:, None, :, None] * width + reach[None, :, None, :]).reshape(side**2, -1)
 
-    here = _frames(level.nside, window(level.nside, tiles, level.nside, side)[0].ids(level.nside))[..., None]
+    here = local_frames(level.nside, window(level.nside, tiles, level.nside, side)[0].ids(level.nside))[..., None]
     around, exists = window(level.nside, tiles, source, width)
-    there = _frames(source, around.ids(source))[: 1 + bool(spin)][..., taps]
+    there = local_frames(source, around.ids(source))[: 1 + bool(spin)][..., taps]
     up, south, east = (here * there[0]).sum(1)
     chord = np.hypot(south, east)
     stretch = np.arctan2(chord, up) / np.maximum(chord, 1e-300) / healpy.nside2resol(source)
-    weights = _fit(stencil, south * stretch, east * stretch, exists[:, taps])
+    places = np.array([south, east]) * stretch
+    weights = responses.fit(stencil.responses, places, exists[:, taps], stencil.spread, stencil.is_complex)
 
     versions = [weights]
     if spin:

@@ -13,9 +13,23 @@ from typing import NamedTuple
 import healpy
 import numpy as np
 
+from jscat.banks.base import check_count
+
 TILE = 4
+_LARGEST_NSIDE = 8192
 # How many rings a tile's windows may reach beyond it.
 _MARGIN = 12
+
+
+def check_sphere(nside: int, ordering: str) -> tuple[int, bool]:
+    """The nside, and whether the ordering is NESTED."""
+    nside = check_count("nside", nside)
+    if nside & (nside - 1) or nside > _LARGEST_NSIDE:
+        hint = " That is a number of pixels: use healpy.npix2nside." if nside > 12 and healpy.isnpixok(nside) else ""
+        raise ValueError(f"nside must be a power of two, up to {_LARGEST_NSIDE}, not {nside}.{hint}")
+    if not isinstance(ordering, str) or ordering.lower() not in ("ring", "nested"):
+        raise ValueError(f"ordering must be 'ring' or 'nested', not {ordering!r}.")
+    return nside, ordering.lower() == "nested"
 
 
 class Pixels(NamedTuple):
@@ -108,7 +122,7 @@ class Level:
         table = np.empty((*tiles.shape, width**2), np.int32)
         for rotation in range(8):
             chosen = tiles % 8 == rotation
-            turned = _compose(np.int32(rotation), np.arange(8, dtype=np.int32))
+            turned = _compose(np.array(rotation, np.int32), np.arange(8, dtype=np.int32))
             mine = tile[which[chosen]]
             table[chosen] = source.places[mine & ~7 | turned[mine & 7]] * source.side**2 + within[which[chosen]]
         table[self.tiles < 0] = np.argmin(source.tiles) * source.side**2

@@ -1,0 +1,223 @@
+"""What the banks on regular grids share: holes, edges and isotropic spectra, by FFT on a periodic canvas.
+
+Open edges are holes too: the field lies in a corner of a larger canvas. Stages lie on ever coarser grids.
+"""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.scipy.special import ndtr
+from jaxtyping import Array, PRNGKeyArray
+
+from jscat.banks.base import Bank, to_device
+from jscat.kernels.filtering import fft_filter
+from jscat.kernels.pointwise import divide_or_zero
+from jscat.kernels.reductions import binned_sum, replicate, sum_rows
+from jscat.kernels.resampling import resample
+from jscat.kernels.smoothing import fill_holes, gaussian, squared_wavenumbers
+from jscat.kernels.spectra import Grid, crop, fast_length, half_shape, multiplicity, to_field, to_spectrum, wavenumbers
+from jscat.pytree import pytree, static
+
+_BANDS_PER_OCTAVE = 8
+# The mean of a modulus over a shorter side than this is too noisy, by number of dimensions.
+_SHORTEST_SIDE = {1: 1024, 2: 32, 3: 16}
+# Octaves on grids this small share one stage: compiling them apart costs more than it saves.
+_FOLD_POINTS = 4096
+
+
+@pytree
+class Canvas:
+    """Build it with `plan_canvas`.
+
+    Attributes:
+        shape, full: the sides of the field, and of the canvas.
+        grids: by stage, the sides of its grid.
+        widths: by stage, the width of a wavelet's envelope at each of its scales.
+        bands: each spectral band's wavenumber, and its number of modes.
+    """
+
+    band_of_mode: Array
+    shape: Grid = static()
+    full: Grid = static()
+    spacing: tuple[float, ...] = static()
+    dtype: np.dtype = static()
+    grids: tuple[Grid, ...] = static()
+    widths: tuple[tuple[float, ...], ...] = static()
+    bands: tuple[tuple[float, ...], tuple[float, ...]] = static()
+
+    @property
+    def is_open(self) -> tuple[bool, ...]:
+        return tuple(n < full for n, full in zip(self.shape, self.full, strict=True))
+
+    def _k2(self, grid: Grid, sides: Grid | None = None) -> Array:
+        return squared_wavenumbers(grid, np.multiply(sides or self.full, self.spacing).tolist(), self.dtype)
+
+    def _column(self, values: Sequence[float] | np.ndarray) -> np.ndarray:
+        return np.array(values, self.dtype)[..., *(None,) * len(self.shape)]
+
+    def _pad(self, x: Array) -> Array:
+        widths = [(0, full - n) for n, full in zip(self.shape, self.full, strict=True)]
+        return jnp.pad(x, [(0, 0)] * (x.ndim - len(widths)) + widths) if any(self.is_open) else x
+
+    def _by_stage(self, x: Array) -> list[Array]:
+        spectra = [to_spectrum(x, self.full)]
+        for grid in self.grids:
+            spectra.append(crop(spectra[-1], grid))
+        return spectra[1:]
+
+    def analyse(self, x: Array, support: Array | None) -> list[Array]:
+        """By stage, the half spectra of fields with their holes filled."""
+        return self._by_stage(x if support is None else fill_holes(self._pad(x), self._pad(support), self.spacing))
+
+    def lower(self, weights: Array) -> list[Array]:
+        levels = [self._pad(weights)]
+        for grid in self.grids:
+            levels.append(resample(levels[-1], grid, "periodic"))
+        return [level.reshape(len(weights), -1) for level in levels[1:]]
+
+    def coverage(self, support: Array, stretch: float = 1.0) -> list[tuple[Array, Array]]:
+        """As `Bank.coverage`, for envelopes that are `stretch` times as wide as their scale suggests."""
+        maps = []
+        for spectrum, grid, widths in zip(self._by_stage(self._pad(support)), self.grids, self.widths, strict=True):
+            width, k2 = self._column(widths), self._k2(grid)
+            known = jnp.clip(2 * to_field(spectrum * gaussian(k2, width / 4), grid), 0, 1)
+            covered = to_field(to_spectrum(known, grid) * gaussian(k2, width * stretch), grid)
+            steps = np.divide(self.full, grid).tolist()
+            covered = jnp.clip(covered, 0, self.within_edges(grid, steps, width * stretch))
+            maps.append((known.reshape(len(width), -1), covered.reshape(len(width), -1)))
+        return maps
+
+    def within_edges(self, grid: Grid, steps: Sequence[float], width: np.ndarray) -> Array | float:
+        """The share of a Gaussian that stays inside the open edges: what wraps around must not count.
+
+        The grid's points lie `steps` pixels apart.
+        """
+        share: Array | float = 1.0
+        for axis in np.flatnonzero(self.is_open):
+            place = jnp.arange(grid[axis], dtype=self.dtype) * steps[axis] + 0.5
+            place, pixels = place.reshape(-1, *(1,) * (len(grid) - 1 - axis)), width / self.spacing[axis]
+            share = share * (ndtr(place / pixels) - ndtr((place - self.shape[axis]) / pixels))
+        return share
+
+    def band_powers(self, spectra: list[Array], tapers: Sequence[Array] | None) -> Array:
+        centres, modes = map(np.array, self.bands)
+        density = math.prod(self.full) * math.prod(self.spacing) / modes
+        if tapers is None:
+            return self._binned(spectra[0][:, None], self.full) * density.astype(self.dtype)
+        # A window leaks power across a steep spectrum, and so would the fill. So the field is cut into broad
+        # bands first, and each is windowed by the taper of its own scale.
+        inner = np.concatenate(self.widths)[1:] / 2
+        cuts = np.array([[0, *inner], [*inner, 1e6 * max(self.full) * max(self.spacing)]])
+        by_stage = np.split(cuts, np.cumsum([len(widths) for widths in self.widths])[:-1], 1)
+        sums = []
+        for spectrum, grid, own, taper in zip(spectra, self.grids, by_stage, tapers, strict=False):
+            fine, coarse = gaussian(self._k2(grid), self._column(own))
+            window = divide_or_zero(taper, jnp.sqrt((taper**2).mean(-1, keepdims=True))).reshape(-1, *grid)
+            windowed = to_field(replicate(spectrum, len(taper)).swapaxes(0, 1) * (fine - coarse), grid) * window
+            # Passing the band again removes what the window spread out of it.
+            sums.append(self._binned(to_spectrum(windowed, grid) * (fine - coarse), grid))
+        fine, coarse = np.exp(-((cuts[..., None] * centres) ** 2) / 2)
+        return sum(sums[1:], sums[0]) * (density / ((fine - coarse) ** 4).sum(0)).astype(self.dtype)
+
+    def _binned(self, spectra: Array, grid: Grid) -> Array:
+        """By band, the products of half spectra shaped (field, part, *modes), summed over the parts."""
+        products = sum_rows(jnp.moveaxis((spectra[:, None] * spectra.conj()).real, 2, 0))
+        products = products * multiplicity(grid).astype(self.dtype)
+        bins = crop(self.band_of_mode, grid).ravel()
+        return binned_sum(products.reshape(*products.shape[:2], -1), bins, len(self.bands[0]))
+
+    def on_modes(self, values: Array, grid: Grid) -> Array:
+        """Positive values by band as a half spectrum at full resolution, along straight lines in log-log."""
+        knots = np.log(self.bands[0]).astype(self.dtype)
+        interpolate = functools.partial(jnp.interp, jnp.log(self._k2(grid, grid)) / 2, knots)
+        return jnp.exp(jax.vmap(interpolate)(jnp.log(jnp.maximum(values, jnp.finfo(self.dtype).tiny))))
+
+    @jax.jit
+    def gaussian_field(self, key: PRNGKeyArray, power: Array) -> Array:
+        # Open axes get room enough that opposite edges are unrelated.
+        grid = tuple(fast_length(2 * n) if wide else n for n, wide in zip(self.shape, self.is_open, strict=True))
+        gain = jnp.sqrt(self.on_modes(power / math.prod(self.spacing), grid)).at[:, *(0,) * len(grid)].set(0)
+        noise = jax.random.normal(key, (len(power), *grid), self.dtype)
+        return fft_filter(noise, gain, grid, half=True)[:, *map(slice, self.shape)]
+
+
+@pytree
+class _RadialFilter:
+    gain: Array
+    full: Grid = static()
+
+    def __call__(self, x: Array) -> Array:
+        # Mirroring open edges keeps the filter from drawing a step along them.
+        widths = [((full - n) // 2, (full - n + 1) // 2) for n, full in zip(x.shape[1:], self.full, strict=True)]
+        filtered = fft_filter(jnp.pad(x, [(0, 0), *widths], mode="symmetric"), self.gain, self.full, half=True)
+        return filtered[:, *(slice(before, before + n) for (before, _), n in zip(widths, x.shape[1:], strict=True))]
+
+
+@pytree
+class CanvasBank(Bank):
+    """The part of the protocol that a canvas serves alone."""
+
+    canvas: Canvas
+
+    @property
+    def bands(self) -> tuple[np.ndarray, np.ndarray]:
+        centres, modes = self.canvas.bands
+        return np.array(centres), np.array(modes)
+
+    def gaussian_field(self, key: PRNGKeyArray, power: Array, detail: Array | None) -> Array:
+        return self.canvas.gaussian_field(key, power)
+
+    def radial_filter(self, gain: Array) -> Callable[[Array], Array]:
+        return _RadialFilter(self.canvas.on_modes(gain, self.canvas.full), self.canvas.full)
+
+
+def shrink(wanted: np.ndarray, least: int, within: Grid) -> Grid:
+    """A grid of fast lengths near `wanted`, no larger than `within`."""
+    lengths = [fast_length(max(least, min(side, full))) for side, full in zip(wanted, within, strict=True)]
+    # A slight crop is not worth its copy.
+    return tuple(n if n < 0.9 * full else full for n, full in zip(lengths, within, strict=True))
+
+
+def canvas_sides(shape: Grid, boundary: Sequence[str]) -> Grid:
+    edges = zip(shape, boundary, strict=True)
+    return tuple(n if edge == "periodic" else fast_length(n + max(16, n / 8)) for n, edge in edges)
+
+
+def plan_canvas(
+    shape: Grid, full: Grid, spacing: tuple[float, ...], dtype: np.dtype, finest: np.ndarray, widths: np.ndarray
+) -> Canvas:
+    """`finest` is the grid that the first octave would like, and `widths` is by (octave, scale in it)."""
+    grids, by_stage = [full], []
+    for octave, own in enumerate(widths):
+        grids.append(shrink(finest / 2**octave, _SHORTEST_SIDE[len(shape)], grids[-1]))
+        folds = math.prod(grids[-1]) <= min(_FOLD_POINTS, math.prod(full) / 16)
+        by_stage.append(tuple((widths[octave:] if folds else own).ravel().tolist()))
+        if folds:
+            break
+    band, centres, modes = _sample_bands(full, spacing)
+    bands = tuple(centres.tolist()), tuple(modes.tolist())
+    return Canvas(to_device(band, dtype), shape, full, spacing, dtype, tuple(grids[1:]), tuple(by_stage), bands)
+
+
+def _sample_bands(canvas: Grid, spacing: Sequence[float]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The band of each mode of the half spectrum; and each band's mean wavenumber and number of modes.
+
+    The edges are tied to the Nyquist frequency, not to the shape. The mean has a band past the last.
+    """
+    k = np.sqrt(sum(axis**2 for axis in wavenumbers(canvas, np.multiply(canvas, spacing).tolist())))
+    origin = (0,) * len(canvas)
+    k[origin] = k.max()
+    steps = np.ceil(_BANDS_PER_OCTAVE * np.log2(k * max(spacing) / np.pi) - 1e-9).astype(int)
+    steps -= steps.min()
+    count = np.broadcast_to(multiplicity(canvas), half_shape(canvas)).copy()
+    count[origin] = 0
+    modes = np.bincount(steps.ravel(), count.ravel())
+    used = modes > 0
+    centres = np.exp(np.bincount(steps.ravel(), (count * np.log(k)).ravel())[used] / modes[used])
+    band = (np.cumsum(used) - 1)[steps]
+    band[origin] = used.sum()
+    return band, centres, modes[used]

@@ -1,0 +1,11 @@
+from .convolution import convolve as convolve
+from .convolution import convolve_transpose as convolve_transpose
+from .filtering import fft_filter as fft_filter
+from .moments import weighted_covariance as weighted_covariance
+from .moments import weighted_mean as weighted_mean
+from .moments import weighted_variance as weighted_variance
+from .pointwise import modulus as modulus
+from .pointwise import signed_sqrt as signed_sqrt
+from .pointwise import threshold as threshold
+from .resampling import resample as resample
+from .sparse import apply_sparse as apply_sparse

@@ -1,0 +1,18 @@
+"""Sparse linear operators with a fixed number of entries in each row."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Inexact, Int
+
+from jscat.kernels.reductions import sum_rows
+
+
+@jax.jit
+def apply_sparse(
+    x: Inexact[Array, "... column"], columns: Int[Array, "row entry"], weights: Inexact[Array, "row entry"]
+) -> Inexact[Array, "... row"]:
+    """y[..., r] = Σ_e weights[r, e]·x[..., columns[r, e]]. Pad short rows with weights of 0.
+
+    A column out of range gives NaN.
+    """
+    return sum_rows(jnp.moveaxis(jnp.take(x, columns.T, -1) * weights.T, -2, 0))

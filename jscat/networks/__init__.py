@@ -1,0 +1,1 @@
+"""Small convolutional networks, trained with the objectives and the loop of synthesis."""

@@ -1,0 +1,108 @@
+"""Training a network with `minimize`, and from image to image on pairs."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jaxtyping import Array, ArrayLike, PRNGKeyArray
+
+from jscat.banks.base import Bank, check_count
+from jscat.networks.dense import MixedScaleDense, Weights
+from jscat.pytree import pytree, static
+from jscat.statistics.inputs import is_missing
+from jscat.synthesis.match import Match, match
+from jscat.synthesis.minimize import Minimum, minimize
+from jscat.synthesis.summary import TERMS
+from jscat.synthesis.target import describe
+
+
+@functools.cache
+def _adam(steps: int) -> optax.GradientTransformation:
+    # Clipping tames the rare batch that holds an extreme value.
+    schedule = optax.warmup_cosine_decay_schedule(1e-3, 1e-2, steps // 20, steps + 1)
+    return optax.chain(optax.clip_by_global_norm(1.0), optax.adam(schedule, b2=0.99))
+
+
+def train(loss: Callable[..., Array], weights: Weights, key: PRNGKeyArray, steps: int, options: dict) -> Minimum:
+    """`minimize` for a loss that draws new data at each step, and so never settles."""
+    defaults: dict[str, Any] = {"optimizer": _adam(check_count("steps", steps)), "patience": steps + 1}
+    return minimize(loss, weights, key=key, steps=steps, **defaults | options)
+
+
+@pytree
+class _PairLoss:
+    inputs: Any
+    targets: Any
+    terms: Match | None
+    bank: Bank | None
+    pixel: float
+    network: MixedScaleDense = static()
+    batch: int = static()
+
+    def __call__(self, weights: Weights, key: PRNGKeyArray) -> Array:
+        chosen = jax.random.permutation(key, len(self.inputs))[: self.batch]
+        outputs = self.network.apply(weights, self.inputs[chosen])
+        loss = self.pixel * jnp.mean((outputs - self.targets[chosen]) ** 2)
+        if self.terms is None:
+            return loss
+
+        def one(pair: tuple[Match, Array]) -> Array:
+            return dataclasses.replace(pair[0], bank=self.bank)(pair[1])
+
+        return loss + jax.lax.map(one, (jax.tree.map(lambda leaf: leaf[chosen], self.terms), outputs)).mean()
+
+
+def train_on_pairs(
+    network: MixedScaleDense,
+    inputs: ArrayLike,
+    targets: ArrayLike,
+    *,
+    key: PRNGKeyArray,
+    pixel: float = 1.0,
+    scattering: float = 0.0,
+    bank: Bank | None = None,
+    batch: int = 4,
+    steps: int = 500,
+    **options: Any,
+) -> Minimum:
+    """Fit a network to turn inputs into targets. The result's `x` holds the weights for `network.apply`.
+
+    Args:
+        inputs, targets: (pairs, channels, *space), with values of order one.
+        pixel: the weight of the mean squared error, over the targets' variance.
+        scattering: the weight of `match`'s scattering term between each output and its target. Needs `bank`.
+        batch: the pairs to draw at each step.
+        options: for `minimize`.
+    """
+    x, y = np.asarray(inputs), np.asarray(targets)
+    if (
+        {x.ndim, y.ndim} != {2 + network.ndim}
+        or x.shape[1] != network.inputs
+        or y.shape != (len(x), network.outputs, *x.shape[2:])
+    ):
+        raise ValueError(
+            f"This network takes inputs (pairs, {network.inputs}, *space) and targets (pairs, {network.outputs}, "
+            f"*space), with {network.ndim} space axes, not {x.shape} and {y.shape}."
+        )
+    if any(np.ma.is_masked(a) or is_missing(np.asarray(a)).any() for a in (inputs, targets)):
+        raise ValueError("The pairs hold masked, NaN, infinite or UNSEEN values; they must be complete.")
+    if min(pixel, scattering) < 0 or pixel + scattering == 0 or (scattering and bank is None):
+        raise ValueError("Give `pixel` or `scattering` a positive weight, and a `bank` with `scattering`.")
+    terms = None
+    if bank is not None and scattering:
+        described = describe(y, bank, channels=True)
+        only = dict.fromkeys(TERMS, 0.0) | {"scattering": scattering}
+        each = [dataclasses.replace(match(described.member(n), bank, weights=only), bank=None) for n in range(len(y))]  # type: ignore[arg-type]
+        terms = jax.tree.map(lambda *leaves: np.stack(leaves), *each)
+    arrays = jax.device_put((x.astype(np.float32), y.astype(np.float32), terms))
+    loss = _PairLoss(*arrays, bank, pixel / float(y.var() or 1), network, check_count("batch", batch))
+    first, later = jax.random.split(key)
+    weights = network.init(first)
+    # An output of exactly 0 has no wavelet moduli to give a gradient.
+    weights = (*weights[:-1], (weights[-1][0] + 0.01, weights[-1][1]))
+    return train(loss, weights, later, steps, options)
