@@ -126,12 +126,6 @@ class Bank(abc.ABC):
         layout = settings.get("ordering") or " by ".join(dict.fromkeys(settings["boundary"]))
         return f"{type(self).__name__}(shape={self.shape}, {layout}, {self.wavelets}, {self.dtype})"
 
-    def finest(self, octaves: int) -> Self:
-        """The bank with no more than its first few stages."""
-        stages = self.stages[:octaves]
-        wavelets = dataclasses.replace(self.wavelets, wavenumbers=self.wavelets.wavenumbers[: stages[-1].stop])
-        return dataclasses.replace(self, stages=stages, wavelets=wavelets)
-
     def turning(self, count: int) -> np.ndarray:
         """Which of `count` real channels have spin: the halves of complex ones, or the Q and U of I, Q, U."""
         return (np.arange(count) >= count % 2) & bool(self.wavelets.spin)

@@ -97,7 +97,7 @@ class Canvas:
         The grid's points lie `steps` pixels apart.
         """
         share: Array | float = 1.0
-        for axis in np.flatnonzero(self.is_open):
+        for axis in np.flatnonzero(self.is_open).tolist():
             place = jnp.arange(grid[axis], dtype=self.dtype) * steps[axis] + 0.5
             place, pixels = place.reshape(-1, *(1,) * (len(grid) - 1 - axis)), width / self.spacing[axis]
             share = share * (ndtr(place / pixels) - ndtr((place - self.shape[axis]) / pixels))

@@ -64,7 +64,9 @@ class StencilBank(PyramidBank, CanvasBank):
         halo, edges = kernels.shape[-1] // 2, self._edges
         count = min(chunk_count(rows, len(stack) * len(kernels) * math.prod(rest) // 4), max(1, rows // (4 * halo)))
         height = -(-rows // count)
-        extended = np.pad(np.arange(rows), (halo, halo + count * height - rows), edges[0].replace("periodic", "wrap"))
+        extended = np.pad(
+            np.arange(rows), (halo, halo + count * height - rows), "wrap" if edges[0] == "periodic" else "symmetric"
+        )
         windows = extended[height * np.arange(count)[:, None] + np.arange(height + 2 * halo)]
 
         def by_block(values: Array) -> Array:

@@ -114,7 +114,7 @@ def _check(
         return values
 
     def is_count(value: Any, least: int = 1) -> bool:
-        return isinstance(value, int | np.integer) and value >= least
+        return isinstance(value, int | np.integer) and int(value) >= least
 
     def is_width(value: Any) -> bool:
         return np.shape(value) in ((), (2,)) and all(is_count(v, 0) for v in np.ravel(value))

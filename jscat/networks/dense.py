@@ -28,8 +28,8 @@ class MixedScaleDense:
     outputs: int
     boundary: str
     ndim: int = 2
-    depth: int = 12
-    width: int = 2
+    depth: int = 8
+    width: int = 3
     dilations: tuple[int, ...] = (1, 2, 4, 8)
 
     def __post_init__(self) -> None:

@@ -15,9 +15,8 @@ from jscat.banks.base import Bank, check_count
 from jscat.networks.dense import MixedScaleDense, Weights
 from jscat.pytree import pytree, static
 from jscat.statistics.inputs import is_missing
-from jscat.synthesis.match import Match, match
+from jscat.synthesis.match import WEIGHTS, Match, match
 from jscat.synthesis.minimize import Minimum, minimize
-from jscat.synthesis.summary import TERMS
 from jscat.synthesis.target import describe
 
 
@@ -39,7 +38,7 @@ class _PairLoss:
     inputs: Any
     targets: Any
     terms: Match | None
-    bank: Bank | None
+    bank: Any
     pixel: float
     network: MixedScaleDense = static()
     batch: int = static()
@@ -96,11 +95,11 @@ def train_on_pairs(
     terms = None
     if bank is not None and scattering:
         described = describe(y, bank, channels=True)
-        only = dict.fromkeys(TERMS, 0.0) | {"scattering": scattering}
+        only = dict.fromkeys(WEIGHTS, 0.0) | {"scattering": scattering}
         each = [dataclasses.replace(match(described.member(n), bank, weights=only), bank=None) for n in range(len(y))]  # type: ignore[arg-type]
         terms = jax.tree.map(lambda *leaves: np.stack(leaves), *each)
-    arrays = jax.device_put((x.astype(np.float32), y.astype(np.float32), terms))
-    loss = _PairLoss(*arrays, bank, pixel / float(y.var() or 1), network, check_count("batch", batch))
+    x, y, terms = jax.device_put((x.astype(np.float32), y.astype(np.float32), terms))
+    loss = _PairLoss(x, y, terms, bank, pixel / float(y.var() or 1), network, check_count("batch", batch))
     first, later = jax.random.split(key)
     weights = network.init(first)
     # An output of exactly 0 has no wavelet moduli to give a gradient.

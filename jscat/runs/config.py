@@ -85,8 +85,8 @@ class BankOptions(Section):
 
 
 class Network(Section):
-    depth: Count = 12
-    width: Count = 2
+    depth: Count = 8
+    width: Count = 3
 
 
 class Weights(Section):

@@ -24,7 +24,8 @@ def read_config(path: Path) -> Config:
         raise ConfigError(f"{path}: {error.strerror}.") from error
     except (YAMLError, RecursionError) as error:
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None) or error
-        raise ConfigError(f"{path}{f', line {mark.line + 1}' if mark else ''}: {problem}.") from error
+        hint = " The file has no-break spaces; YAML needs plain ones." * ("\u00a0".encode() in text)
+        raise ConfigError(f"{path}{f', line {mark.line + 1}' if mark else ''}: {problem}.{hint}") from error
     if not isinstance(document, dict):
         raise ConfigError(f"{path}: a config is a list of `key: value` lines, starting with `task:`.")
     try:
@@ -73,5 +74,10 @@ def _explain(problem: Any, keys: list[str]) -> str:
     wanted = "should be a mapping of keys to values" if problem["type"] == "model_type" else problem["msg"]
     hint = " Put it in quotes if it is meant as text." * (
         problem["type"] == "string_type" and problem["input"] is not None
+    )
+    hint += " Write a number without quotes." * (
+        problem["type"] in ("int_type", "float_type")
+        and isinstance(problem["input"], str)
+        and problem["input"][:1].isdigit()
     )
     return f"`{name}` {wanted.removeprefix('Input ')}, not {reprlib.repr(problem['input'])}.{hint}"

@@ -1,14 +1,17 @@
 """The objective term that asks a field to have a target's statistics."""
 
 import dataclasses
+import functools
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike
+import optax
+from jax.custom_derivatives import SymbolicZero
+from jaxtyping import Array, ArrayLike, PyTree
 
 from jscat.banks.base import Bank
 from jscat.pytree import namespace, pytree, static
@@ -16,11 +19,12 @@ from jscat.statistics.coefficients import Coefficients
 from jscat.statistics.evaluate import Measure
 from jscat.statistics.footprint import find_footprint
 from jscat.statistics.layers import Layers
-from jscat.synthesis.summary import BULK_OCTAVES, FLOOR, TERMS, Summary, has_heavy_tails, summarise
+from jscat.synthesis.summary import FLOOR, TERMS, Summary, compress, has_heavy_tails, summarise
 from jscat.synthesis.target import Target, Units, check_suits
 
+WEIGHTS = (*TERMS, "bulk")
 # How much each term counts beside the wavelet coefficients.
-_STRENGTH = {"scattering": 1.0, "spectrum": 0.25, "histogram": 0.15, "tails": 0.2, "grain": 3.0, "bulk": 1.0}
+_STRENGTH = {"scattering": 1.0, "spectrum": 0.2, "histogram": 0.09, "tails": 0.15, "grain": 2.0}
 
 
 @pytree
@@ -28,12 +32,14 @@ class Match:
     """Σ weight·(feature − goal)² over the terms, as a callable pytree. Build it with `match`.
 
     Attributes:
-        goal, weight: flat arrays by term.
+        goal, weight: by term, flat arrays for two views of the field: as it is, and compressed.
+        counts: whether each view has any weight.
         noise_level: about the loss between two independent fields with the same statistics.
     """
 
     goal: dict[str, Any]
     weight: dict[str, Any]
+    counts: Any
     noise_level: float
     bank: Bank
     mask: Any
@@ -43,20 +49,50 @@ class Match:
 
     def __call__(self, field: ArrayLike) -> Array:
         """The loss of one field, in the target's units."""
-        return self.loss(self.units.standardise(namespace(field).asarray(field)).astype(self.bank.dtype))
+        x = self.units.standardise(namespace(field).asarray(field))
+        return _compiled_total(self, x.astype(self.bank.dtype))
 
-    @jax.jit
     def loss(self, x: Array) -> Array:
         """The loss of standardised real channels."""
-        return sum(self.losses(x).values(), jnp.zeros((), x.dtype))
+        return _total(self, x)
 
-    def losses(self, x: Array) -> dict[str, Array]:
-        features = self.features(x)
-        return {name: (self.weight[name] * (features[name] - goal) ** 2).sum() for name, goal in self.goal.items()}
+    def _view_loss(self, x: Array, view: Array) -> Array:
+        seen = jnp.where(view == 0, x, compress(x, self.quantiles))
+        layers = Layers(seen, self.bank, find_footprint(self.bank, self.mask, None))
+        features = _flatten(summarise(layers, self.measure, self.quantiles, self.goal))
+        terms = [self.weight[name][view] * (features[name] - goal[view]) ** 2 for name, goal in self.goal.items()]
+        return sum((term.sum() for term in terms), jnp.zeros((), x.dtype))
 
-    def features(self, x: Array) -> dict[str, Array]:
-        layers = Layers(x, self.bank, find_footprint(self.bank, self.mask, None))
-        return _flatten(summarise(layers, self.measure, self.quantiles, self.goal))
+    def _over_views(self, function: Callable[[Array], PyTree], zero: PyTree) -> PyTree:
+        """The sum over the views that count. One program serves both views, and so every target."""
+
+        def add(view: Array, total: PyTree) -> PyTree:
+            return jax.lax.cond(self.counts[view], lambda: optax.tree.add(total, function(view)), lambda: total)
+
+        return jax.lax.fori_loop(0, 2, add, zero)
+
+
+@jax.custom_jvp
+def _total(term: Match, x: Array) -> Array:
+    return term._over_views(functools.partial(term._view_loss, x), jnp.zeros_like(x, shape=()))
+
+
+def _total_jvp(primals: tuple[Match, Array], tangents: tuple[Match, Array]) -> tuple[Array, Array]:
+    """Each view's gradient is taken inside the loop, as differentiating the loop would store all its arrays."""
+    (leaves, structure), changes = jax.tree.flatten(primals), jax.tree.leaves(tangents)
+    moving = {n: leaves[n] for n, change in enumerate(changes) if not isinstance(change, SymbolicZero)}
+
+    def view_loss(moved: dict[int, Array], view: Array) -> Array:
+        term, x = jax.tree.unflatten(structure, [moved.get(n, leaf) for n, leaf in enumerate(leaves)])
+        return term._view_loss(x, view)
+
+    zero = jnp.zeros_like(primals[1], shape=()), optax.tree.zeros_like(moving)
+    value, gradient = primals[0]._over_views(functools.partial(jax.value_and_grad(view_loss), moving), zero)
+    return value, sum(((gradient[n] * changes[n]).sum() for n in moving), zero[0]).astype(value.dtype)
+
+
+_total.defjvp(_total_jvp, symbolic_zeros=True)
+_compiled_total = jax.jit(_total)
 
 
 def _flatten(summary: Summary) -> dict[str, Array]:
@@ -79,10 +115,10 @@ def _log_and_coherence(spectrum: Any) -> Any:
 
 
 def check_weights(weights: Mapping[str, float] | None) -> dict[str, float]:
-    chosen = dict.fromkeys(TERMS, 1.0) | dict(weights or {})
+    chosen = dict.fromkeys(WEIGHTS, 1.0) | dict(weights or {})
     for name, weight in chosen.items():
-        if name not in TERMS:
-            raise ValueError(f"There is no term {name!r}. The terms are {', '.join(TERMS)}.")
+        if name not in WEIGHTS:
+            raise ValueError(f"There is no term {name!r}. The terms are {', '.join(WEIGHTS)}.")
         if not 0 <= weight < math.inf:
             raise ValueError(f"The weight of {name!r} must be finite and not negative, not {weight!r}.")
     return {name: float(weight) for name, weight in chosen.items() if weight > 0}
@@ -104,17 +140,20 @@ def match(
         raise ValueError(f"match takes one field, not an ensemble of {target.ensemble_shape}: use target.member(i).")
     target = target.member(0)
     factors = check_weights(weights)
-    if not has_heavy_tails(target.quantiles):
-        factors.pop("bulk", None)
-    terms = {name: _goal_and_weight(name, target, bank) for name in factors}
-    counted = sum(factors[name] * np.count_nonzero(weight) for name, (_, weight) in terms.items())
-
-    def table(values: np.ndarray) -> np.ndarray:
-        return np.ravel(values).astype(bank.dtype)
-
+    bulk = factors.pop("bulk", 0.0)
+    goal, weight, counted = {}, {}, 0.0
+    for name in dict.fromkeys([*factors, *["scattering"] * bool(bulk)]):
+        views = [(*_goal_and_weight(name, getattr(target.summary, name), target, bank), factors.get(name, 0.0))]
+        if name == "scattering" and has_heavy_tails(target.quantiles):
+            views.append((*_goal_and_weight(name, target.bulk, target, bank), bulk))
+        goal[name], weight[name] = np.zeros((2, 2, views[0][0].size), bank.dtype)
+        for view, (values, own, factor) in enumerate(views):
+            goal[name][view], weight[name][view] = values.ravel(), factor * _STRENGTH[name] * own.ravel()
+            counted += factor * np.count_nonzero(own)
     return Match(
-        goal={name: table(goal) for name, (goal, _) in terms.items()},
-        weight={name: table(weight * factors[name] * _STRENGTH[name]) for name, (_, weight) in terms.items()},
+        goal=goal,
+        weight=weight,
+        counts=np.array([any(table[view].any() for table in weight.values()) for view in (0, 1)]),
         noise_level=counted / min(float(target.pixels), bank.size),
         bank=bank,
         mask=None if mask is None else np.broadcast_to(mask, bank.shape).astype(bank.dtype),
@@ -124,16 +163,15 @@ def match(
     )
 
 
-def _goal_and_weight(name: str, target: Target, bank: Bank) -> tuple[np.ndarray, np.ndarray]:
+def _goal_and_weight(name: str, values: Any, target: Target, bank: Bank) -> tuple[np.ndarray, np.ndarray]:
     """One term's target values laid out for this bank, and weights that follow their sampling errors."""
-    values = getattr(target.summary, name)
     # A wavelet averages over about 2^j pixels on each axis, and a coarse scale has few such patches.
     k = np.array(bank.wavelets.wavenumbers)
     common = min(bank.scales, len(target.wavelets.wavenumbers))
     valid = target.summary.scattering.valid.reshape(-1, len(target.wavelets.wavenumbers))[0, :common]
     by_scale = np.pad(valid, (0, bank.scales - common)) * (k / k[0]) ** len(bank.wavelets.spacing)
     if isinstance(values, Coefficients):
-        return _coefficient_term(values, bank.finest(BULK_OCTAVES) if name == "bulk" else bank, by_scale)
+        return _coefficient_term(values, bank, by_scale)
     if name == "tails":
         goal = np.pad(values[:, :common], [(0, 0), (0, bank.scales - common), (0, 0)])
         return goal, np.broadcast_to(by_scale[:, None], goal.shape)
@@ -145,6 +183,7 @@ def _goal_and_weight(name: str, target: Target, bank: Bank) -> tuple[np.ndarray,
     weight = np.ones(values.shape)
     if name == "histogram":
         weight[:, :-2] = 1 / (values[:, :-2] * (1 - values[:, :-2]) + 1 / target.pixels)
+        weight[:, -1] = 0.4
     return values, weight
 
 

@@ -58,10 +58,11 @@ class Warp:
 
 
 def warp_for(quantiles: np.ndarray) -> Warp:
-    """Steps are smaller where the target's values crowd together, and larger in its tails."""
+    """With heavy tails, steps are smaller where values crowd together and larger far out. Else it is a shift."""
     gaps = np.maximum(np.diff(quantiles[:, 1:-1:4].astype(float)), 0.01)
     values = quantiles[:, 1:2] + np.pad(gaps.cumsum(-1), ((0, 0), (1, 0)))
-    knots = np.pad((gaps / (gaps / np.median(gaps, -1, keepdims=True)) ** 0.25).cumsum(-1), ((0, 0), (1, 0)))
+    slopes = (gaps / np.median(gaps, -1, keepdims=True)) ** (0.25 * has_heavy_tails(quantiles))
+    knots = np.pad((gaps / slopes).cumsum(-1), ((0, 0), (1, 0)))
     return Warp((knots - knots[:, 3:4]).astype(quantiles.dtype), values.astype(quantiles.dtype))
 
 
@@ -110,8 +111,6 @@ def _radial_filter(bank: Bank, gain: Array) -> Callable[[Array], Array]:
 def field_model(start: np.ndarray, target: Target, bank: Bank, constraints: tuple = ()) -> FieldModel:
     """The model that gives `start` at z = 0, shaped for fields like the target."""
     smooth = half_whitening(own_power(target, bank), bank)
-    if not has_heavy_tails(target.quantiles):
-        return FieldModel(start, smooth, constraints)
     warp = warp_for(target.quantiles.astype(bank.dtype))
     return FieldModel(warp.inverse()(start), smooth, (warp, *constraints))
 

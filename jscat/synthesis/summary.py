@@ -1,6 +1,5 @@
 """The statistics that synthesis matches: wavelet coefficients, and a few that these leave loose."""
 
-import dataclasses
 import statistics
 from collections.abc import Collection
 from typing import Any, NamedTuple
@@ -13,14 +12,14 @@ from jaxtyping import Array, Float
 from jscat.kernels.chunks import chunk_count, sum_chunks
 from jscat.kernels.pointwise import threshold
 from jscat.kernels.reductions import contract
+from jscat.pytree import namespace
 from jscat.statistics.coefficients import Coefficients
 from jscat.statistics.evaluate import Measure
 from jscat.statistics.layers import Layers
 
-TERMS = ("scattering", "spectrum", "histogram", "tails", "grain", "bulk")
+TERMS = ("scattering", "spectrum", "histogram", "tails", "grain")
 # Powers of a standardised field below this are rounding noise.
 FLOOR = 1e-12
-BULK_OCTAVES = 3
 _LEVELS = 25
 # No step in value is narrower than this many standard deviations, or tied values would make the loss stiff.
 _LEAST_WIDTH = 0.02
@@ -35,8 +34,6 @@ class Summary(NamedTuple):
         tails: log(⟨U⁴⟩/⟨U²⟩²).
         grain: the sparsity and flatness of what lies above the finest wavelet. Left free, that power spreads
             over the quiet areas as noise.
-        bulk: the finest coefficients again, of the field with its extremes compressed. In a field with very
-            heavy tails a few pixels dominate the plain ones, which then say nothing of the rest.
     """
 
     scattering: Coefficients | Any
@@ -44,7 +41,6 @@ class Summary(NamedTuple):
     histogram: Float[Array, "channel level"] | Any
     tails: Float[Array, "channel scale orientation"] | Any
     grain: Float[Array, "channel 2"] | Any
-    bulk: Coefficients | Any
 
 
 def quantile_levels(pixels: int) -> np.ndarray:
@@ -61,6 +57,14 @@ def has_heavy_tails(quantiles: Any) -> bool:
     return bool(np.any(outer > 3 * 5 * inner))
 
 
+def compress(x: Any, quantiles: Any) -> Any:
+    """Channels with their extremes drawn in, and their middle values of order one."""
+    xp, middle = namespace(x, quantiles), _LEVELS // 2 + 1
+    spread = (..., *(None,) * (x.ndim - quantiles.ndim + 1))
+    below, median, above = (quantiles[..., middle + step][spread] for step in (-3, 0, 3))
+    return xp.arcsinh((x - median) / xp.maximum(xp.minimum(above - median, median - below), _LEAST_WIDTH))
+
+
 def summarise(layers: Layers, measure: Measure, quantiles: Array, terms: Collection[str]) -> Summary:
     measures = {
         "scattering": lambda: _coefficients(layers, measure),
@@ -68,7 +72,6 @@ def summarise(layers: Layers, measure: Measure, quantiles: Array, terms: Collect
         "histogram": lambda: _histogram(layers, quantiles),
         "tails": lambda: _tails(layers),
         "grain": lambda: _grain(layers),
-        "bulk": lambda: _coefficients(_compressed(layers, quantiles), measure),
     }
     return Summary(**{name: measured() if name in terms else None for name, measured in measures.items()})
 
@@ -76,16 +79,6 @@ def summarise(layers: Layers, measure: Measure, quantiles: Array, terms: Collect
 def _coefficients(layers: Layers, measure: Measure) -> Coefficients:
     result = measure(layers)
     return jax.tree.map(lambda leaf: leaf[0] if result.pairs else leaf[0, 0], result)
-
-
-def _compressed(layers: Layers, quantiles: Array) -> Layers:
-    middle = _LEVELS // 2 + 1
-    below, median, above = quantiles[:, middle - 3 : middle + 4 : 3].T.reshape(3, -1, *(1,) * (layers.x.ndim - 1))
-    width = jnp.maximum(jnp.minimum(above - median, median - below), _LEAST_WIDTH)
-    bank, footprint = layers.bank.finest(BULK_OCTAVES), layers.footprint
-    if footprint is not None:
-        footprint = dataclasses.replace(footprint, valid=footprint.valid[:, : bank.scales])
-    return Layers(jnp.arcsinh((layers.x - median) / width), bank, footprint)
 
 
 def _tails(layers: Layers) -> Array:

@@ -16,7 +16,7 @@ from jscat.synthesis.result import Result, stack_histories
 from jscat.synthesis.solver import as_pytree
 from jscat.synthesis.target import Target, Units, describe
 
-STEPS = 160
+STEPS = 180
 # Below this share of the loss that chance alone leaves, more steps would only fit the target's own noise.
 _NOISE_SHARE = 0.01
 

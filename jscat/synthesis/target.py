@@ -11,12 +11,13 @@ from jaxtyping import Array, ArrayLike, Float
 from jscat.banks.base import Bank, Wavelets
 from jscat.kernels.chunks import chunk_count, each, map_chunks
 from jscat.pytree import is_traced, namespace, pytree, static
+from jscat.statistics.coefficients import Coefficients
 from jscat.statistics.covariance import CovarianceMeasure
 from jscat.statistics.evaluate import Measure
 from jscat.statistics.footprint import find_footprint
 from jscat.statistics.inputs import check_inputs, is_missing, refuse_missing, share_among_spin
 from jscat.statistics.layers import Layers
-from jscat.synthesis.summary import TERMS, Summary, has_heavy_tails, quantile_levels, summarise
+from jscat.synthesis.summary import TERMS, Summary, compress, has_heavy_tails, quantile_levels, summarise
 
 if TYPE_CHECKING:
     import xarray
@@ -72,6 +73,8 @@ class Target:
 
     Attributes:
         summary: the statistics of the standardised channels.
+        bulk: for very heavy tails, the coefficients of the channels with their extremes compressed. A few pixels
+            dominate the plain ones, which then say nothing of the rest.
         quantiles: of their values, from the least to the greatest.
         detail: a finer spectrum, on banks whose Gaussian start needs one.
         bands: the wavenumbers of `summary.spectrum`.
@@ -80,6 +83,7 @@ class Target:
     """
 
     summary: Summary
+    bulk: Coefficients | None
     quantiles: Float[Any, "... channel level"]
     detail: Float[Any, "... channel mode"] | None
     pixels: Float[Any, "..."]
@@ -201,24 +205,24 @@ def describe_standardised(x: Any, bank: Bank, mask: Any, units: Units, measure: 
         pixels = known.sum((1, 2)).astype(float)
         quantiles = xp.nanquantile(xp.where(known, values, np.nan), quantile_levels(bank.size), axis=-1)
     quantiles = xp.moveaxis(quantiles, 0, -1).astype(bank.dtype)
-    terms = tuple(name for name in TERMS if name != "bulk" or xp is not np or has_heavy_tails(quantiles))
-    summary = _summarise(x, bank, mask, quantiles, measure, terms)
+    summary, bulk = _summarise(x, bank, mask, quantiles, measure), None
+    if xp is not np or has_heavy_tails(quantiles):
+        bulk = _summarise(compress(x, quantiles), bank, mask, quantiles, measure).scattering
     details = [bank.detailed_spectrum(x[i], None if mask is None else mask[i] > 0) for i in range(len(x))]
     detail = None if details[0] is None else namespace(details).stack(details)
 
     def unflatten(leaf: Any) -> Any:
         return namespace(leaf).asarray(leaf).reshape(ensemble + leaf.shape[1:])
 
-    summary, quantiles, detail, pixels = jax.tree.map(unflatten, (summary, quantiles, detail, pixels))
-    return Target(summary, quantiles, detail, pixels, units, tuple(bank.bands[0].tolist()), measure, bank.settings)
+    summary, bulk, quantiles, detail, pixels = jax.tree.map(unflatten, (summary, bulk, quantiles, detail, pixels))
+    bands = tuple(bank.bands[0].tolist())
+    return Target(summary, bulk, quantiles, detail, pixels, units, bands, measure, bank.settings)
 
 
-@functools.partial(jax.jit, static_argnames=("measure", "terms"))
-def _summarise(
-    x: Array, bank: Bank, mask: Array | None, quantiles: Array, measure: Measure, terms: tuple[str, ...]
-) -> Summary:
+@functools.partial(jax.jit, static_argnames="measure")
+def _summarise(x: Array, bank: Bank, mask: Array | None, quantiles: Array, measure: Measure) -> Summary:
     def one(x: Array, mask: Array | None, quantiles: Array) -> Summary:
-        return summarise(Layers(x, bank, find_footprint(bank, mask, None)), measure, quantiles, terms)
+        return summarise(Layers(x, bank, find_footprint(bank, mask, None)), measure, quantiles, TERMS)
 
     return map_chunks(each(one), (x, mask, quantiles), chunk_count(len(x), 8 * x[0].size))
 

@@ -35,7 +35,7 @@ def test_a_sample_depends_only_on_key_and_number_and_compiles_nothing(bank, resu
     jscat.save(tmp_path / "target.nc", jscat.describe(X, bank))
     again = jscat.synthesize(jscat.load(tmp_path / "target.nc"), bank, key=KEY, samples=[2])
     assert np.array_equal(again.fields[0], result.fields[2])
-    other = jscat.synthesize(reference.lognormal_field(X.shape, 9), bank, key=jax.random.key(1), steps=30)
+    other = jscat.synthesize(reference.lognormal_field(X.shape, 9) ** 3, bank, key=jax.random.key(1), steps=30)
     assert other.history[0, -1] < 0.1 * other.history[0, 0] and compiles == []
 
 
@@ -106,7 +106,7 @@ def test_masked_target_gives_complete_samples_of_any_size(bank):
     s = target.summary.scattering
     assert not s.valid[-1]
     term = jscat.match(target, larger)
-    assert not term.weight["tails"].reshape(6, 4)[4:].any()
+    assert not term.weight["tails"][0].reshape(6, 4)[4:].any()
     (sample,) = jscat.synthesize(target, larger, key=KEY, steps=60).fields
     np.testing.assert_allclose(jscat.covariance(sample, larger).s2[:3], s.s2[:3] * target.scale**2, rtol=0.1)
     assert sample[:, 100:].std() > 0.6 * sample.std()

@@ -55,4 +55,5 @@ def sphere_convolution(
     distance = np.hypot(down, across)
     points = up * np.cos(distance) + (south * down + east * across) * np.sinc(distance / np.pi)
     columns, weights = healpy.get_interp_weights(nside, *healpy.vec2ang(points.reshape(3, -1).T), nest=nested)
-    return SphereConvolution(*to_device((columns.T, weights.T), check_dtype(dtype)), taps)
+    columns, weights = to_device((columns.T, weights.T), check_dtype(dtype))
+    return SphereConvolution(columns, weights, taps)
