@@ -11,8 +11,8 @@ import harness
 import numpy as np
 
 CASES = (
-    "plane-256 plane-512 plane-509 masked-256 masked-512 open-256 open-512 sphere-64 sphere-128 skymask-128 "
-    "line-65536 line-1048576 line-4194304 cube-48 cube-128"
+    "plane-256 plane-512 plane-509 masked-256 masked-512 open-256 open-512 stencil-512 sphere-64 sphere-128 "
+    "skymask-128 line-65536 line-1048576 cube-48 cube-128"
 )
 
 

@@ -17,7 +17,7 @@ TUNED = {
 PEER_MEMORY = 20 * 2**30
 
 
-def median_seconds(call, budget=2.0):
+def median_seconds(call, budget=1.0):
     """The median of at least three warm calls."""
     times = []
     while len(times) < 3 or (sum(times) < budget and len(times) < 100):

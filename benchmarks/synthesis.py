@@ -1,6 +1,6 @@
 """A whole `jscat run` synthesis, cold and with a warm compile cache, beside a whole FOSCAT script.
 
-python benchmarks/synthesis.py MAP.npy    A plane, or a NESTED HEALPix map.
+python benchmarks/synthesis.py [--alone] MAP.npy ...    Planes, or NESTED HEALPix maps. --alone skips FOSCAT.
 """
 
 import json
@@ -48,6 +48,9 @@ def compare(path):
 
         cold = np.median([run(cache) for cache in range(3)])
         warm = run(0)
+    if "--alone" in sys.argv:
+        harness.row(path.name, f"{cold:.1f} s", f"{warm:.1f} s", "not run")
+        return
     finished = []
     peer = seconds(lambda: finished.append(harness.in_process(__file__, str(path))))
     ratio = f"{peer:.0f} s ({peer / cold:.1f}×)" if finished[0] else "failed"
@@ -60,5 +63,5 @@ if __name__ == "__main__":
         print("true")
     else:
         harness.header("map", "cold", "warm cache", "FOSCAT")
-        for name in sys.argv[1:]:
+        for name in [word for word in sys.argv[1:] if word != "--alone"]:
             compare(Path(name))

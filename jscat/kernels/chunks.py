@@ -20,7 +20,7 @@ _ACCELERATOR_ELEMENTS = 2**27
 def chunk_count(length: int, elements_each: int) -> int:
     """Into how many chunks to cut `length` items, if each needs `elements_each` numbers of scratch space."""
     budget = _CPU_ELEMENTS if jax.default_backend() == "cpu" else _ACCELERATOR_ELEMENTS
-    size = max(1, budget // elements_each)
+    size = max(1, budget // max(1, elements_each))
     fewest = -(-length // size)
     # An even split needs no padding, which would be one more copy.
     return next((n for n in range(fewest, 2 * fewest) if length % n == 0), fewest)

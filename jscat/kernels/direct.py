@@ -27,13 +27,13 @@ _SMALL = 200_000
 
 def correlate(x: Array, w: Array, stride: tuple[int, ...], dilation: tuple[int, ...]) -> Array:
     plan = Plan(len(w), w.shape[2], w.shape[1], x.shape[3:], w.shape[3:], stride, dilation)
+    # Under `shard_map` this makes both vary over the same devices, as the primitive's rules assume.
+    x, w = (jnp.where(True, a, jax.lax.stop_gradient(b[(0,) * b.ndim])) for a, b in ((x, w), (w, x)))
     return _bind("y", plan, x=x, w=w)
 
 
 def _bind(role: str, plan: Plan, **operands: Array) -> Array:
-    # Under `shard_map` the barrier makes both operands vary over the same devices.
-    arrays = jax.lax.optimization_barrier([operands[other] for other in ROLES if other != role])
-    return _correlation.bind(*arrays, role=role, plan=plan)
+    return _correlation.bind(*(operands[other] for other in ROLES if other != role), role=role, plan=plan)
 
 
 def _named(role: str, values: Any) -> dict[str, Any]:

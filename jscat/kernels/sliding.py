@@ -81,7 +81,7 @@ def _blocks(x: Array, y: Array | None, plan: Plan, copies: int) -> tuple[Callabl
     y = None if y is None else padded(y, count * height)
 
     def read(index: Array) -> tuple:
-        field, row = jax.lax.div(index, np.int32(count)) * fields, jax.lax.rem(index, np.int32(count)) * height
+        field, row = index // count * fields, index % count * height
 
         def cut(a: Array, first: Array, length: int) -> Array:
             start = [jnp.int32(v) for v in (field, 0, 0, first, *(0,) * (a.ndim - 4))]

@@ -59,7 +59,7 @@ def _run_job(job: Job, jobs: list[Job], overwrite: bool, say: Callable[[str], No
     fingerprint = job.fingerprint()
     earlier = [path for pattern in _OUTPUTS for path in job.folder.glob(pattern)]
     record_path = job.folder / "run.json"
-    if earlier and not overwrite:
+    if set(earlier) - {record_path} and not overwrite:
         record = json.loads(record_path.read_bytes()) if record_path.exists() else {}
         if record.get("fingerprint") != fingerprint:
             raise ValueError(

@@ -134,8 +134,12 @@ class CovarianceMeasure:
 
     def __call__(self, layers: Layers) -> Covariance:
         pairs = self.pairs or ((0, 0),)
-        s1, s2 = (jnp.stack(moments, 1) for moments in zip(*(_moments(layers, *p) for p in pairs), strict=True))
         first, second = np.transpose(pairs)
+        if self.pairs is None:
+            s1, s2 = layers.mean(lambda stage: layers.envelopes[stage]), layers.power
+        else:
+            s1 = layers.mean_products(lambda stage: signed_sqrt(layers.envelopes[stage]))[:, first, second]
+            s2 = layers.mean_products(lambda stage: layers.waves[stage])[:, first, second]
         x = layers.x.reshape(1, len(layers.x), -1)
         weights = None if layers.footprint is None else layers.footprint.pixels[:, None]
         mean, variance = weighted_mean(x, weights, -1), weighted_covariance(x[:, first], x[:, second], weights, -1)
@@ -148,7 +152,7 @@ class CovarianceMeasure:
             mean=mean[:, first],
             variance=variance if self.pairs else variance.real,
             s1=s1,
-            s2=s2.astype(s3.dtype) if self.pairs else s2,
+            s2=s2,
             s3=s3,
             s4=s4,
             own_s2=layers.power[:, np.array(pairs)] if self.pairs else None,
@@ -171,15 +175,6 @@ class CovarianceMeasure:
             s4=times(result.s4, a * b, 4),
             own_s2=None if result.own_s2 is None else times(result.own_s2, scale[table] ** 2, 2),
         )
-
-
-def _moments(layers: Layers, a: int, b: int) -> tuple[Array, Array]:
-    """s1 and s2 of one pair of channels."""
-    envelopes, waves = layers.envelopes, layers.waves
-    if a == b:
-        return layers.mean(lambda i: envelopes[i][a]), layers.power[:, a]
-    s1 = layers.mean(lambda i: signed_sqrt(envelopes[i][a] * envelopes[i][b]))
-    return s1, layers.mean(lambda i: waves[i][a] * waves[i][b].conj())
 
 
 def _second_layer(layers: Layers, first: np.ndarray, second: np.ndarray) -> tuple[Array, Array]:

@@ -76,6 +76,15 @@ class Layers:
         means = [point_mean(values(stage), self.footprint, stage) for stage in range(len(self.bank.stages))]
         return jnp.concatenate(means, -2)
 
+    def mean_products(self, values: Callable[[int], Array]) -> Array:
+        """As `mean`, of each channel's values times the conjugate of each other's: (region, a, b, scale, orientation)."""
+        means = []
+        for stage in range(len(self.bank.stages)):
+            own, weights = values(stage), self.weights(stage)
+            weighted = own[None] / own.shape[-1] if weights is None else own * weights[:, None, :, None]
+            means.append(contract("raslk,bslk->rabsl", weighted, own.conj()))
+        return jnp.concatenate(means, -2)
+
     @cached_property
     def power(self) -> Float[Array, "region channel scale orientation"]:
         return self.mean(lambda stage: self.envelopes[stage] ** 2)

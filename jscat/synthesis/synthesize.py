@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
 from jscat.banks.base import Bank, check_count
+from jscat.statistics.coefficients import Coefficients
 from jscat.statistics.inputs import check_field, is_missing
 from jscat.synthesis.match import Match, match
 from jscat.synthesis.minimize import Minimum, minimize
@@ -63,6 +64,8 @@ def synthesize(
         >>> synthesize(x, bank, key=jax.random.key(0), samples=2, steps=20).fields.shape
         (2, 32, 32)
     """
+    if not hasattr(key, "dtype"):
+        raise TypeError(f"key must be a JAX key, such as jax.random.key(0), not {key!r}.")
     target = as_target(x, bank, mask, channels)
     numbers = sample_numbers(samples)
     members = np.random.default_rng(np.asarray(jax.random.key_data(key))).permutation(target.pixels.size)
@@ -88,6 +91,8 @@ def synthesize(
 
 
 def as_target(x: ArrayLike | Target, bank: Bank, mask: ArrayLike | None, channels: bool) -> Target:
+    if isinstance(x, Coefficients):
+        raise TypeError("Synthesis needs more than these statistics: give the field, or its jscat.describe.")
     if not isinstance(x, Target):
         return describe(x, bank, mask, channels=channels)
     if mask is not None:

@@ -52,15 +52,15 @@ def test_wavelets_point_the_same_way_as_the_fourier_banks():
     a, b = (np.asarray(jscat.wavelet_transform(wave, bank)[0]) for bank in (ours, theirs))
     assert abs(a).mean((1, 2)).argmax() == 1
     assert np.vdot(a[1], b[1]).real > 0.95 * np.linalg.norm(a[1]) * np.linalg.norm(b[1])
-    assert jscat.frequency_coverage(ours, [np.pi / 2]).least[0] > 0.5
+    assert jscat.frequency_coverage(ours, [0.75 * np.pi]).least[0] > 0.5
 
 
 def test_an_open_crop_of_odd_size_has_the_statistics_of_its_region():
-    x, region = reference.gaussian_field((256, 256), -3, 5), np.zeros((1, 256, 256))
+    x, region = np.array([reference.gaussian_field((256, 256), -3, seed) for seed in range(6)]), np.zeros((1, 256, 256))
     region[0, :161, :150] = 1
-    within = jscat.covariance(x, jscat.stencil_bank(x.shape, boundary="periodic", scales=3), regions=region)
-    crop = jscat.covariance(x[:161, :150], jscat.stencil_bank((161, 150), boundary="open", scales=3))
-    np.testing.assert_allclose(crop.s2, within.s2[0], rtol=0.06)
+    within = jscat.covariance(x, jscat.stencil_bank((256, 256), boundary="periodic", scales=3), regions=region)
+    crop = jscat.covariance(x[:, :161, :150], jscat.stencil_bank((161, 150), boundary="open", scales=3))
+    np.testing.assert_allclose(crop.s2.mean(0), within.s2[:, 0].mean(0), rtol=0.05)
 
 
 def test_synthesis_from_a_masked_target():

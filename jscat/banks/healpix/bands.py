@@ -55,6 +55,18 @@ def peak_multipoles(nside: int, scales: int) -> tuple[float, ...]:
     return tuple(float(peak / healpy.nside2resol(nside)) for peak in peaks)
 
 
+def second_harmonic(nside: int, level: int, directions: np.ndarray) -> np.ndarray:
+    """cos 2θ and sin 2θ by orientation, scaled so that white noise gives the level's band its usual power."""
+    south, east = directions.T
+    weights = np.array([south**2 - east**2, 2 * south * east])
+    ell = np.arange(1, 3 * nside)
+    k = wavenumber(ell, nside)
+    # Real parts have the even part of the response.
+    even = wavelet_response(k, level, directions, np.array([[1.0, 0.0], [-1.0, 0.0]])).mean(-1)
+    usual = evaluate(fit.BAND_PASS, k * 2**level, 0.0) * smoothing(k, level)
+    return weights * np.sqrt((2 * ell + 1) @ usual**2 / ((2 * ell + 1) @ (weights[0] @ even) ** 2))
+
+
 @functools.cache
 def spectral_bands(nside: int, spin: int) -> Bands:
     low = np.arange(max(1, spin), highest_multipole(nside) + 1)

@@ -152,6 +152,8 @@ class HealpixBank(PyramidBank):
         powers = [self._multipole_powers(signals[last], window)]
         for level in reversed(levels):
             y = self._radial(signals[level], level)[::-1][: 1 if level else 2]
+            if self.wavelets.spin and level < self.scales and self.orientations > 2:
+                y = y.at[0, len(y[0]) % 2 :].set(self._e_and_b(signals[level], level))
             if footprint is None:
                 means = jnp.full(y.shape[-1], 1 / y.shape[-1], self.dtype)
             elif shares is None or level < self.scales:
@@ -161,6 +163,14 @@ class HealpixBank(PyramidBank):
             powers.append(contract("bfk,bgk->fgb", y * means, y))
         gain = bands.spectral_bands(self.nside, self.wavelets.spin).gain
         return jnp.concatenate(powers, -1) * gain.astype(self.dtype)
+
+    def _e_and_b(self, x: Array, level: int) -> Array:
+        """A band of E and of B in place of Q and U: the wavelets' second harmonic in angle turns one into the other."""
+        q, u = jnp.split(self._wavelets(x, level, oriented=True).real[:, len(x) % 2 :], 2, 1)
+        cos, sin = bands.second_harmonic(self.nside, level, np.array(self.wavelets.directions)).astype(self.dtype)
+        e = sum(c * a + s * b for c, s, a, b in zip(cos, sin, q, u, strict=True))
+        b = sum(c * b - s * a for c, s, a, b in zip(cos, sin, q, u, strict=True))
+        return jnp.concatenate([e, b])
 
     def _multipole_powers(self, x: Array, share: Array | None) -> Array:
         """Σ_m a_ℓm·b_ℓm for the lowest multipoles, divided by the sky fraction. For spin, E then B."""
@@ -197,6 +207,9 @@ class HealpixBank(PyramidBank):
                 np.array_split(detail[:, self.nside :], min(8, self.nside), 1),
             )
             floor = np.min([part.mean(1, keepdims=True) for part in upper], 0)
+            # White noise in Q or U has as much E as B.
+            turning = self.turning(len(detail))
+            floor[turning] = floor[turning].min(initial=np.inf)
             sky = gaussian_sky(rng, np.maximum(detail - floor, 0), self.nside, self.wavelets.spin)
             white = rng.standard_normal((len(detail), self.size)) * np.sqrt(floor / healpy.nside2pixarea(self.nside))
             return (sky[:, self._ring_ids(ids)] + white).astype(self.dtype)
