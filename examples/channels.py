@@ -13,4 +13,4 @@ bank = jscat.fourier_bank(density.shape, boundary="periodic")
 result = jscat.synthesize(pair, bank, key=jax.random.key(0), channels=True, given={0: density})
 for name, fields in (("target", pair), ("sample", result.fields[0])):
     s = jscat.normalize(jscat.cross_covariance(fields, bank, pairs=[(0, 1)]))
-    print(name, "correlation by scale:", np.round(s.s2[0].real.mean(-1), 2))
+    print(name, "correlation by scale:", np.asarray(s.s2[0].real.mean(-1), float).round(2))
