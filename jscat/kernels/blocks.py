@@ -33,7 +33,7 @@ def multiply_blocks(
 def block_count(read: Array, weights: Array) -> int:
     """Into how many chunks to cut the bundles."""
     bundles, lanes, taps, fields = read.shape
-    return chunk_count(bundles, weights.shape[1] * weights.shape[2] * (taps + 2 * lanes * fields) // 2)
+    return chunk_count(bundles, weights.shape[1] * weights.shape[2] * (taps + 2 * lanes * fields) // 4)
 
 
 def apply_blocks(x: Array, weights: Array, kind: Array, source: Array) -> Float[Array, "output field point"]:

@@ -1,6 +1,7 @@
 """A network that turns noise into a field in one pass."""
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,8 +12,9 @@ from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
 from jscat.banks.base import Bank, check_count
 from jscat.kernels.filtering import fft_filter
+from jscat.kernels.pointwise import divide_or_zero
 from jscat.kernels.smoothing import gaussian, squared_wavenumbers
-from jscat.kernels.spectra import Grid
+from jscat.kernels.spectra import Grid, to_spectrum
 from jscat.networks.dense import MixedScaleDense, Weights
 from jscat.networks.training import train
 from jscat.pytree import is_traced, pytree, static
@@ -62,7 +64,9 @@ def _noise(key: PRNGKeyArray, network: MixedScaleDense, shape: Grid, dtype: Any)
     )
     bands = (low_pass[:-1] - low_pass[1:]) * (variance**-0.5).astype(dtype)[:, *(None,) * ndim]
     white = jax.random.normal(key, (network.outputs, 1, *shape), dtype)
-    return fft_filter(white, bands, shape, half=True).reshape(-1, *shape)
+    # Only the phases are random. Chance in the amplitudes of the few largest modes would swamp the loss.
+    amplitude = abs(to_spectrum(white, shape)) * math.prod(shape) ** 0.5
+    return fft_filter(white, divide_or_zero(bands, amplitude), shape, half=True).reshape(-1, *shape)
 
 
 def _field(network: MixedScaleDense, weights: Weights, key: PRNGKeyArray, shape: Grid) -> Array:
@@ -93,7 +97,7 @@ def train_generator(
     depth: int = 8,
     width: int = 3,
     weights: dict[str, float] | None = None,
-    steps: int = 600,
+    steps: int = 1000,
     **options: Any,
 ) -> Generator:
     """Train a `MixedScaleDense` network to draw fields like `x`, with the loss of `synthesize`.

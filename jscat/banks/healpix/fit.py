@@ -16,7 +16,7 @@ from jscat.banks.healpix.responses import Response, gaussian
 from jscat.banks.healpix.tiles import Level, window
 
 SMOOTHING = 1.1
-_CHUNK = 256
+_CHUNK = 32
 
 
 @dataclasses.dataclass(frozen=True)
