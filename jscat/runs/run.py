@@ -6,6 +6,7 @@ import importlib.metadata
 import json
 import os
 import platform
+import re
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -19,7 +20,7 @@ from jscat.runs.jobs import Job, plan_jobs
 from jscat.runs.subject import read_subject
 from jscat.runs.tasks import TASKS
 
-_OUTPUTS = ("run.json", "statistics.nc", "regions.nc", "generator.nc", "report.png", "sample_[0-9][0-9][0-9]*")
+_OUTPUT = re.compile(r"run\.json|report\.png|(statistics|regions|generator)\.nc|sample_\d{3,}\.(npy|fits)")
 
 
 def run_config(config: Config, base: Path, overwrite: bool, say: Callable[[str], None]) -> int:
@@ -30,7 +31,7 @@ def run_config(config: Config, base: Path, overwrite: bool, say: Callable[[str],
     for job in jobs:
         try:
             say(f"{job.name}: {_run_job(job, jobs, overwrite, say)}")
-        except (ValueError, TypeError, OSError, MemoryError, jax.errors.JaxRuntimeError) as error:
+        except Exception as error:  # Readers fail on damaged files in ways of their own.
             failures += 1
             reason = f"{error.strerror}: {error.filename}" if isinstance(error, OSError) and error.filename else error
             say(f"Error: {job.source.path or job.name}: {reason}")
@@ -57,7 +58,7 @@ def _configure_jax(config: Config) -> None:
 def _run_job(job: Job, jobs: list[Job], overwrite: bool, say: Callable[[str], None]) -> str:
     began = time.monotonic()
     fingerprint = job.fingerprint()
-    earlier = [path for pattern in _OUTPUTS for path in job.folder.glob(pattern)]
+    earlier = [path for path in job.folder.glob("*") if _OUTPUT.fullmatch(path.name)]
     record_path = job.folder / "run.json"
     if set(earlier) - {record_path} and not overwrite:
         record = json.loads(record_path.read_bytes()) if record_path.exists() else {}

@@ -96,11 +96,8 @@ def _evident_axes(field: Field, options: BankOptions) -> list[Any]:
         evident = len(shape) == 1
     else:
         per_axis = max(len(options.boundary or ()), len(options.spacing or ())) == len(shape)
-        evident = (
-            per_axis
-            or len(shape) == 1
-            or (len(shape) in (2, 3) and min(shape) >= 8 and len(set(shape)) in (1, 4 - len(shape)))
-        )
+        is_plane, is_cube = len(shape) == 2, shape == shape[:1] * 3
+        evident = per_axis or len(shape) == 1 or ((is_plane or is_cube) and min(shape, default=0) >= 8)
     if not evident:
         raise ValueError(
             f"its shape is {shape}, and an axis could be batch, channel or space. Name each in the input, as in "

@@ -42,7 +42,6 @@ class Match:
     counts: Any
     noise_level: float
     bank: Bank
-    mask: Any
     quantiles: Any
     units: Units
     measure: Measure = static()
@@ -58,7 +57,7 @@ class Match:
 
     def _view_loss(self, x: Array, view: Array) -> Array:
         seen = jnp.where(view == 0, x, compress(x, self.quantiles))
-        layers = Layers(seen, self.bank, find_footprint(self.bank, self.mask, None))
+        layers = Layers(seen, self.bank, find_footprint(self.bank, None, None))
         features = _flatten(summarise(layers, self.measure, self.quantiles, self.goal))
         terms = [self.weight[name][view] * (features[name] - goal[view]) ** 2 for name, goal in self.goal.items()]
         return sum((term.sum() for term in terms), jnp.zeros((), x.dtype))
@@ -124,21 +123,20 @@ def check_weights(weights: Mapping[str, float] | None) -> dict[str, float]:
     return {name: float(weight) for name, weight in chosen.items() if weight > 0}
 
 
-def match(
-    target: Target, bank: Bank, *, weights: Mapping[str, float] | None = None, mask: ArrayLike | None = None
-) -> Match:
+def match(target: Target, bank: Bank, *, weights: Mapping[str, float] | None = None) -> Match:
     """The loss that `synthesize` minimises, as a function of one field.
 
     Args:
         target: one described field; for an ensemble, take `target.member(i)`.
         weights: factors on the terms "scattering", "spectrum", "histogram", "tails", "grain" and
             "bulk". 0 switches one off.
-        mask: where to measure the field that is being fitted.
     """
     check_suits(target, bank)
     if target.ensemble_shape:
         raise ValueError(f"match takes one field, not an ensemble of {target.ensemble_shape}: use target.member(i).")
     target = target.member(0)
+    if not target.summary.scattering.valid.any():
+        raise ValueError("The target's mask leaves too little data at every scale: there is nothing to match.")
     factors = check_weights(weights)
     bulk = factors.pop("bulk", 0.0)
     goal, weight, counted = {}, {}, 0.0
@@ -156,7 +154,6 @@ def match(
         counts=np.array([any(table[view].any() for table in weight.values()) for view in (0, 1)]),
         noise_level=counted / min(float(target.pixels), bank.size),
         bank=bank,
-        mask=None if mask is None else np.broadcast_to(mask, bank.shape).astype(bank.dtype),
         quantiles=target.quantiles.astype(bank.dtype),
         units=dataclasses.replace(target.units, form=target.units.form._replace(shape=bank.shape)),
         measure=target.measure,

@@ -54,7 +54,9 @@ def test_earlier_results_and_inputs_are_safe(run, tmp_path):
     np.save(tmp_path / "map.npy", 2 * X)
     code, output = run("task: statistics\n" + PLANE)
     assert code == 1 and "--overwrite" in output and (tmp_path / "out/map/statistics.nc").read_bytes() == stored
+    (tmp_path / "out/map/sample_000_mine.npy").touch()
     assert run("task: statistics\n" + PLANE, "--overwrite")[0] == 0
+    assert (tmp_path / "out/map/sample_000_mine.npy").exists()
     (tmp_path / "out/map").rename(tmp_path / "out/statistics")
     code, output = run("task: statistics\ninput: out/statistics/statistics.nc\noutput: out\n", "--overwrite")
     assert code == 1 and "would replace an input" in output

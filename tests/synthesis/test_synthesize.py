@@ -175,3 +175,16 @@ def test_sphere_with_polarisation_keeps_all_three_spectra():
     ours, theirs = (hp.anafast(maps - [[5], [0], [0]])[:3, 2:32].reshape(3, 3, 10).sum(-1) for maps in (sample, xs))
     np.testing.assert_allclose(ours, theirs, rtol=0.2)
     assert sample[0].mean() == pytest.approx(5, abs=0.1)
+
+
+def test_a_mask_with_no_valid_scale_is_refused(bank):
+    with pytest.raises(ValueError, match="too little data at every scale"):
+        jscat.synthesize(X, bank, key=KEY, mask=np.arange(64) == 3)
+
+
+def test_a_float32_bank_stays_float32_when_jax_has_float64_on(x64):
+    x = X[:16, :16]
+    bank = jscat.fourier_bank(x.shape, boundary="open", scales=1)
+    assert jax.eval_shape(jscat.covariance, x, bank).s4.dtype == np.complex64
+    history = jscat.synthesize(x, bank, key=KEY, steps=20, bounds=(0, None)).history[0]
+    assert history[-1] < history[0] / 2

@@ -101,6 +101,8 @@ def fit_level(stencil: Stencil, level: Level, spin: int, dtype: np.dtype) -> tup
         for table, part in zip(tables, parts, strict=True):
             table[first : first + _CHUNK] = part
 
+    starts = range(0, len(level.examples), _CHUNK)
     with concurrent.futures.ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
-        list(pool.map(fill, range(0, len(level.examples), _CHUNK)))
+        # Each thread keeps a heap of its own, which only large tables are worth.
+        list((pool.map if len(starts) > 50 else map)(fill, starts))
     return tables
