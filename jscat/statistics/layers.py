@@ -77,7 +77,7 @@ class Layers:
         return jnp.concatenate(means, -2)
 
     def mean_products(self, values: Callable[[int], Array]) -> Array:
-        """As `mean`, of each channel's values times the conjugate of each other's: (region, a, b, scale, orientation)."""
+        """As `mean`, of channel a's values times the conjugate of b's: (region, a, b, scale, orientation)."""
         means = []
         for stage in range(len(self.bank.stages)):
             own, weights = values(stage), self.weights(stage)
